@@ -43,6 +43,11 @@ PURE_ARCHIVE = $(BUILD)/pure/libregistry.a
 PURE_FLAGS   = -g $(OPTIMIZE) $(SANITIZE) $(WARNINGS) $(INCLUDES) -MMD -MP
 PURE_LIBS    = -lyajl -lm
 
+# The table's unit test stands in for the few parts of nginx that these use.
+
+TABLE_OBJECTS = $(foreach name,reader writer zone, \
+    $(BUILD)/pure/src/table/ngx_registry_$(name).o)
+
 UNITS   = $(patsubst t/unit/%.c,$(BUILD)/unit/%,$(wildcard t/unit/*.c))
 FUZZ   ?= $(patsubst t/fuzz/%.c,%,$(wildcard t/fuzz/*.c))
 FUZZERS = $(addprefix $(BUILD)/bin/,$(FUZZ))
@@ -150,7 +155,10 @@ $(PURE_ARCHIVE): $(PURE_OBJECTS) $(BUILD)/pure/list
 
 $(BUILD)/unit/%: t/unit/%.c $(PURE_ARCHIVE) | configure
 	@mkdir -p $(@D)
-	@$(CC) $(PURE_FLAGS) -o $@ $< $(PURE_ARCHIVE) -lcmocka $(PURE_LIBS)
+	@$(CC) $(PURE_FLAGS) -o $@ $< $(filter %.o,$^) $(PURE_ARCHIVE) \
+	    -lcmocka $(PURE_LIBS)
+
+$(BUILD)/unit/table: $(TABLE_OBJECTS)
 
 $(BUILD)/bin/%: t/fuzz/%.c $(PURE_ARCHIVE) | configure
 	@mkdir -p $(@D)
@@ -165,4 +173,5 @@ $(BUILD)/bench/%.so: util/bench/%.c
 	@mkdir -p $(@D)
 	@$(CC) -O2 $(WARNINGS) -shared -fPIC -o $@ $<
 
--include $(PURE_OBJECTS:.o=.d) $(UNITS:=.d) $(FUZZERS:=.d)
+-include $(PURE_OBJECTS:.o=.d) $(TABLE_OBJECTS:.o=.d) $(UNITS:=.d) \
+    $(FUZZERS:=.d)
