@@ -12,6 +12,9 @@ use Time::HiRes qw(sleep);
 my $CHANGES = 1500;
 my $RATE = 500;
 
+# Below this the scenario has not made the load that it is about.
+my $LEAST_RATE = 200;
+
 my $etcd = etcd();
 my @live = backends(40)->addresses;
 my @dead = backends(2)->crash->addresses;
@@ -61,7 +64,7 @@ sub under_load ($kind, $extra) {
             clients => 1, pause => 0.001);
     } @names;
 
-    note sprintf '%d changes a second', churn($path);
+    cmp_ok churn($path), '>=', $LEAST_RATE, 'hundreds of changes a second';
 
     for my $name (@names) {
         my $result = $traffic{$name}->none_failed("$name: no request failed");
