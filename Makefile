@@ -26,17 +26,15 @@ INCLUDES = \
     $(addprefix -isystem $(NGINX_DIR)/, objs src/core src/event \
         src/event/modules src/event/quic src/os/unix src/http \
         src/http/modules src/http/v2 src/http/v3 src/stream) \
-    $(addprefix -I, $(patsubst %/,%,$(wildcard src/*/ src/backend/*/)))
+    -I src
 
 WARNINGS = -Wall -Wextra -Wpointer-arith -Wno-unused-parameter -Werror
 
 # Code that calls only libc and yajl, and so runs without nginx.
 
 PURE = $(wildcard \
-    $(foreach name,buf hash json text,src/core/ngx_registry_$(name)*.c) \
-    src/record/*.c src/mirror/*.c src/backend/*_reader.c \
-    src/presence/*_ledger.c src/upstream/*_points.c \
-    src/backend/ngx_registry_sql_clients.c)
+    src/base/*.c src/record/*.c src/mirror/*.c src/types/*/*_reader.c \
+    src/announce/*_ledger.c src/*/*_points.c src/types/sql/*_clients.c)
 
 PURE_OBJECTS = $(PURE:%.c=$(BUILD)/pure/%.o)
 PURE_ARCHIVE = $(BUILD)/pure/libregistry.a

@@ -4,9 +4,9 @@
  */
 
 
-#include <ngx_registry_conf.h>
-#include <ngx_registry_presence.h>
-#include <ngx_registry_watcher.h>
+#include <announce/ngx_registry_presence.h>
+#include <conf/ngx_registry_conf.h>
+#include <watcher/ngx_registry_watcher.h>
 
 
 static void *ngx_registry_create_conf(ngx_cycle_t *cycle);

@@ -4,8 +4,8 @@
  */
 
 
-#include <ngx_registry_mirror.h>
-#include <ngx_registry_session.h>
+#include <mirror/ngx_registry_mirror.h>
+#include <mirror/ngx_registry_session.h>
 
 
 /*

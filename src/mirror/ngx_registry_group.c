@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_mirror.h>
+#include <mirror/ngx_registry_mirror.h>
 
 
 /* the admissible members that have one address, of which one counts */

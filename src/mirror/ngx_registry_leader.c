@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_mirror.h>
+#include <mirror/ngx_registry_mirror.h>
 
 
 static ngx_registry_entry_t *ngx_registry_leader_named(

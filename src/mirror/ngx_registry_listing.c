@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_mirror.h>
+#include <mirror/ngx_registry_mirror.h>
 
 
 static ngx_uint_t ngx_registry_listing_doubt(ngx_registry_mirror_t *mirror,

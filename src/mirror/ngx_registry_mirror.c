@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_mirror.h>
+#include <mirror/ngx_registry_mirror.h>
 
 
 /* a key over the limit is known by its start and a hash of the whole */

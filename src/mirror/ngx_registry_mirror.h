@@ -8,8 +8,8 @@
 #define _NGX_REGISTRY_MIRROR_H_INCLUDED_
 
 
-#include <ngx_registry_hash.h>
-#include <ngx_registry_policy.h>
+#include <base/ngx_registry_hash.h>
+#include <mirror/ngx_registry_policy.h>
 
 
 /*

@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_mirror.h>
+#include <mirror/ngx_registry_mirror.h>
 
 
 static ngx_registry_name_t *ngx_registry_name_create(

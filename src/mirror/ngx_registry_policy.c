@@ -4,8 +4,8 @@
  */
 
 
-#include <ngx_registry_hash.h>
-#include <ngx_registry_policy.h>
+#include <base/ngx_registry_hash.h>
+#include <mirror/ngx_registry_policy.h>
 
 
 static ngx_uint_t ngx_registry_cidr_covers(ngx_registry_cidr_t *cidr,

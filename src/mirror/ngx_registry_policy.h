@@ -8,7 +8,7 @@
 #define _NGX_REGISTRY_POLICY_H_INCLUDED_
 
 
-#include <ngx_registry_row.h>
+#include <mirror/ngx_registry_row.h>
 
 
 #define NGX_REGISTRY_MAX_PREFER  8

@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_row.h>
+#include <mirror/ngx_registry_row.h>
 
 
 static u_char *ngx_registry_row_append(u_char *p, const void *data,

@@ -8,7 +8,7 @@
 #define _NGX_REGISTRY_ROW_H_INCLUDED_
 
 
-#include <ngx_registry_record.h>
+#include <record/ngx_registry_record.h>
 
 
 #define NGX_REGISTRY_MAX_IPS      64

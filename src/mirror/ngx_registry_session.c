@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_session.h>
+#include <mirror/ngx_registry_session.h>
 
 
 const ngx_str_t  ngx_registry_state_names[NGX_REGISTRY_STATES] = {

@@ -4,8 +4,8 @@
  */
 
 
-#include <ngx_registry_snapshot.h>
-#include <ngx_registry_text.h>
+#include <base/ngx_registry_text.h>
+#include <mirror/ngx_registry_snapshot.h>
 
 
 /*

@@ -8,8 +8,8 @@
 #define _NGX_REGISTRY_SNAPSHOT_H_INCLUDED_
 
 
-#include <ngx_registry_buf.h>
-#include <ngx_registry_mirror.h>
+#include <base/ngx_registry_buf.h>
+#include <mirror/ngx_registry_mirror.h>
 
 
 #define NGX_REGISTRY_SNAPSHOT_VERSION  1

@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_parser.h>
+#include <record/ngx_registry_parser.h>
 
 
 #define NGX_REGISTRY_MAX_NAME   253

@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_record.h>
+#include <record/ngx_registry_record.h>
 
 
 static ngx_int_t ngx_registry_ip_parse4(ngx_str_t *text, u_char *bytes);

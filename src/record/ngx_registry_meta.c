@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_parser.h>
+#include <record/ngx_registry_parser.h>
 
 
 /* an epoch time or a date is at least this long; a version or a count not */

@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_parser.h>
+#include <record/ngx_registry_parser.h>
 
 
 /* the producers that pack a record into one line of their own design */

@@ -8,9 +8,9 @@
 #define _NGX_REGISTRY_PARSER_H_INCLUDED_
 
 
-#include <ngx_registry_json.h>
-#include <ngx_registry_record.h>
-#include <ngx_registry_text.h>
+#include <base/ngx_registry_json.h>
+#include <base/ngx_registry_text.h>
+#include <record/ngx_registry_record.h>
 
 
 /* what the files of this folder share; others use ngx_registry_record.h */

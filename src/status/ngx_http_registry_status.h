@@ -12,7 +12,7 @@
 #include <ngx_core.h>
 #include <ngx_http.h>
 
-#include <ngx_registry_report.h>
+#include <status/ngx_registry_report.h>
 
 
 typedef struct {

@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_http_registry_status.h>
+#include <status/ngx_http_registry_status.h>
 
 
 typedef struct {

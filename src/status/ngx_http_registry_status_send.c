@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_http_registry_status.h>
+#include <status/ngx_http_registry_status.h>
 
 
 #define NGX_HTTP_REGISTRY_SLICE_USEC  1000

@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_report.h>
+#include <status/ngx_registry_report.h>
 
 
 #define NGX_REGISTRY_REPORT_PATIENCE  2000

@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_report.h>
+#include <status/ngx_registry_report.h>
 
 /* util/embed-dashboard makes it of the files in "dashboard" */
 #include <ngx_registry_dashboard.h>

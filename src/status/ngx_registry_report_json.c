@@ -4,9 +4,9 @@
  */
 
 
-#include <ngx_registry_report.h>
-#include <ngx_registry_backend.h>
-#include <ngx_registry_traffic.h>
+#include <status/ngx_registry_report.h>
+#include <upstream/ngx_registry_traffic.h>
+#include <watcher/ngx_registry_backend.h>
 
 
 /*

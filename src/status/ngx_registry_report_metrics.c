@@ -4,9 +4,9 @@
  */
 
 
-#include <ngx_registry_report.h>
-#include <ngx_registry_presence.h>
-#include <ngx_registry_traffic.h>
+#include <announce/ngx_registry_presence.h>
+#include <status/ngx_registry_report.h>
+#include <upstream/ngx_registry_traffic.h>
 
 
 /*

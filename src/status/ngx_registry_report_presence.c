@@ -4,8 +4,8 @@
  */
 
 
-#include <ngx_registry_presence.h>
-#include <ngx_registry_report.h>
+#include <announce/ngx_registry_presence.h>
+#include <status/ngx_registry_report.h>
 
 
 /* a registry's session, announcements and elections, in JSON */

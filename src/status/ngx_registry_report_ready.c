@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_report.h>
+#include <status/ngx_registry_report.h>
 
 
 ngx_int_t

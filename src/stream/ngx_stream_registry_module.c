@@ -8,9 +8,9 @@
 #include <ngx_core.h>
 #include <ngx_stream.h>
 
-#include <ngx_registry_balancer.h>
-#include <ngx_registry_check.h>
-#include <ngx_registry_presence.h>
+#include <announce/ngx_registry_presence.h>
+#include <conf/ngx_registry_check.h>
+#include <upstream/ngx_registry_balancer.h>
 
 
 typedef struct {

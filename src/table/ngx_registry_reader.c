@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_table.h>
+#include <table/ngx_registry_table.h>
 
 
 /*

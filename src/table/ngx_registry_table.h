@@ -8,7 +8,7 @@
 #define _NGX_REGISTRY_TABLE_H_INCLUDED_
 
 
-#include <ngx_registry.h>
+#include <conf/ngx_registry.h>
 
 
 /*

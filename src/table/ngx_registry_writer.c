@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_writer.h>
+#include <table/ngx_registry_writer.h>
 
 
 static ngx_registry_row_t *ngx_registry_writer_alloc(ngx_registry_zone_t *zone,

@@ -8,7 +8,7 @@
 #define _NGX_REGISTRY_WRITER_H_INCLUDED_
 
 
-#include <ngx_registry_table.h>
+#include <table/ngx_registry_table.h>
 
 
 /*

@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_writer.h>
+#include <table/ngx_registry_writer.h>
 
 
 static ngx_int_t ngx_registry_zone_init(ngx_shm_zone_t *shm_zone, void *data);

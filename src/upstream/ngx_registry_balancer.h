@@ -8,8 +8,8 @@
 #define _NGX_REGISTRY_BALANCER_H_INCLUDED_
 
 
-#include <ngx_registry_table.h>
-#include <ngx_registry_stock.h>
+#include <table/ngx_registry_table.h>
+#include <upstream/ngx_registry_stock.h>
 
 
 /*

@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_tier.h>
+#include <upstream/ngx_registry_tier.h>
 
 
 static void ngx_registry_fleet_destroy(ngx_registry_fleet_t *fleet);

@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_tier.h>
+#include <upstream/ngx_registry_tier.h>
 
 
 static void ngx_registry_holder_unclaim(ngx_registry_balancer_t *b,

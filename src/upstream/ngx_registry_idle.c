@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_peer.h>
+#include <upstream/ngx_registry_peer.h>
 
 
 /*

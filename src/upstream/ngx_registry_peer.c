@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_tier.h>
+#include <upstream/ngx_registry_tier.h>
 #include <ngx_md5.h>
 
 

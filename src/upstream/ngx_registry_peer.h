@@ -8,8 +8,8 @@
 #define _NGX_REGISTRY_PEER_H_INCLUDED_
 
 
-#include <ngx_registry_balancer.h>
-#include <ngx_registry_traffic.h>
+#include <upstream/ngx_registry_balancer.h>
+#include <upstream/ngx_registry_traffic.h>
 
 
 /* the lower rank serves first; below these, 255 less a member's preference */

@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_tier.h>
+#include <upstream/ngx_registry_tier.h>
 
 
 /* as in nginx, a method that misses this often yields to round robin */

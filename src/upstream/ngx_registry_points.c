@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_points.h>
+#include <upstream/ngx_registry_points.h>
 
 
 /*

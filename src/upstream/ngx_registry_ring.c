@@ -4,8 +4,8 @@
  */
 
 
-#include <ngx_registry_points.h>
-#include <ngx_registry_tier.h>
+#include <upstream/ngx_registry_points.h>
+#include <upstream/ngx_registry_tier.h>
 
 
 /*

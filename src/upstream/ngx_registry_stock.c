@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_stock.h>
+#include <upstream/ngx_registry_stock.h>
 
 
 /*

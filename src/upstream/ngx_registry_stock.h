@@ -8,7 +8,7 @@
 #define _NGX_REGISTRY_STOCK_H_INCLUDED_
 
 
-#include <ngx_registry.h>
+#include <conf/ngx_registry.h>
 #include <ngx_event_connect.h>
 #include <nginx.h>
 

@@ -8,7 +8,7 @@
 #define _NGX_REGISTRY_TIER_H_INCLUDED_
 
 
-#include <ngx_registry_peer.h>
+#include <upstream/ngx_registry_peer.h>
 
 
 typedef struct ngx_registry_tier_s  ngx_registry_tier_t;

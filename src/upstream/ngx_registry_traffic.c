@@ -4,8 +4,8 @@
  */
 
 
-#include <ngx_registry_balancer.h>
-#include <ngx_registry_traffic.h>
+#include <upstream/ngx_registry_balancer.h>
+#include <upstream/ngx_registry_traffic.h>
 
 
 /* pages that are never used cost nothing */

@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_peer.h>
+#include <upstream/ngx_registry_peer.h>
 
 
 static ngx_int_t ngx_registry_variable_read_meta(ngx_registry_request_t *rq);

@@ -4,8 +4,8 @@
  */
 
 
-#include <ngx_registry_etcd_reader.h>
-#include <ngx_registry_hash.h>
+#include <base/ngx_registry_hash.h>
+#include <types/etcd/ngx_registry_etcd_reader.h>
 
 
 /* a reply must read the same whole, byte by byte, and in uneven pieces */

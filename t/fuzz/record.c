@@ -4,9 +4,9 @@
  */
 
 
-#include <ngx_registry_json.h>
-#include <ngx_registry_record.h>
-#include <ngx_registry_text.h>
+#include <base/ngx_registry_json.h>
+#include <base/ngx_registry_text.h>
+#include <record/ngx_registry_record.h>
 
 
 /* the input is "key\nvalue" */

@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_rest_reader.h>
+#include <types/rest/ngx_registry_rest_reader.h>
 
 
 /* whatever Nacos, Consul or Kubernetes says, an item's value is an object */

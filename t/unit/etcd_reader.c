@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_etcd_reader.h>
+#include <types/etcd/ngx_registry_etcd_reader.h>
 
 #include <setjmp.h>
 #include <cmocka.h>

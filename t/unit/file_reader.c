@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_file_reader.h>
+#include <types/file/ngx_registry_file_reader.h>
 
 #include <setjmp.h>
 #include <cmocka.h>

@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_ledger.h>
+#include <announce/ngx_registry_ledger.h>
 
 #include <setjmp.h>
 #include <cmocka.h>

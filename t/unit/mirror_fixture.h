@@ -8,7 +8,7 @@
 #define _MIRROR_FIXTURE_H_INCLUDED_
 
 
-#include <ngx_registry_mirror.h>
+#include <mirror/ngx_registry_mirror.h>
 
 #include <setjmp.h>
 #include <cmocka.h>

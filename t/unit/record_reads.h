@@ -8,8 +8,8 @@
 #define _RECORD_READS_H_INCLUDED_
 
 
-#include <ngx_registry_buf.h>
-#include <ngx_registry_record.h>
+#include <base/ngx_registry_buf.h>
+#include <record/ngx_registry_record.h>
 
 #include <setjmp.h>
 #include <cmocka.h>

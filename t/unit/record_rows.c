@@ -4,8 +4,8 @@
  */
 
 
-#include <ngx_registry_json.h>
-#include <ngx_registry_record.h>
+#include <base/ngx_registry_json.h>
+#include <record/ngx_registry_record.h>
 
 #include <setjmp.h>
 #include <cmocka.h>

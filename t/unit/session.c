@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_session.h>
+#include <mirror/ngx_registry_session.h>
 
 #include <setjmp.h>
 #include <cmocka.h>

@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_snapshot.h>
+#include <mirror/ngx_registry_snapshot.h>
 
 #include "mirror_fixture.h"
 

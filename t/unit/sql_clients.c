@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_sql_clients.h>
+#include <types/sql/ngx_registry_sql_clients.h>
 
 #include <setjmp.h>
 #include <cmocka.h>

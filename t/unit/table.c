@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_writer.h>
+#include <table/ngx_registry_writer.h>
 
 #include <setjmp.h>
 #include <cmocka.h>

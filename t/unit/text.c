@@ -4,7 +4,7 @@
  */
 
 
-#include <ngx_registry_text.h>
+#include <base/ngx_registry_text.h>
 
 #include <setjmp.h>
 #include <cmocka.h>

@@ -1,0 +1,98 @@
+
+/*
+ * Copyright (C) The ngx_registry_module authors
+ */
+
+
+#ifndef _NGX_REGISTRY_AGENT_H_INCLUDED_
+#define _NGX_REGISTRY_AGENT_H_INCLUDED_
+
+
+#include <announce/ngx_registry_envoy.h>
+#include <watcher/ngx_registry_watcher.h>
+
+
+/* in the watcher, an agent has an envoy carry out the rounds of a ledger */
+
+
+typedef struct ngx_registry_agent_s  ngx_registry_agent_t;
+
+struct ngx_registry_agent_s {
+    ngx_registry_envoy_t             envoy;
+    const ngx_registry_envoy_ops_t  *ops;
+    ngx_registry_t                  *registry;
+    ngx_registry_presence_t         *presence;
+    ngx_registry_agent_t            *next;
+
+    ngx_registry_round_t             round;
+    ngx_registry_outcome_t           outcome;
+    ngx_registry_phase_e             phase;
+    ngx_registry_lookup_t           *lookup;
+
+    ngx_event_t                      step;
+    ngx_event_t                      tick;
+
+    ngx_msec_t                       began;      /* the last round */
+    ngx_uint_t                       server;
+    ngx_uint_t                       failures;
+
+    /* from the operation under way */
+    ngx_registry_error_t             error;
+    ngx_registry_error_t             local;
+    ngx_registry_error_t             leader;
+    ngx_registry_error_t             leader_key;
+
+    /* what the log was last told, by line where there are several */
+    ngx_registry_state_e             state;
+    int64_t                          terms[NGX_REGISTRY_MAX_LINES];
+    ngx_registry_logged_t            refusals[NGX_REGISTRY_POSTS + 1];
+    ngx_registry_logged_t           *logged;     /* for each server */
+
+    u_char                           path[NGX_REGISTRY_MAX_POST_PATH + 1];
+    u_char                           name[NGX_INT64_LEN + NGX_INT_T_LEN + 2];
+    u_char                           value[NGX_REGISTRY_MAX_FIELDS + 512];
+
+    unsigned                         answered:1;
+    unsigned                         in_round:1;
+    unsigned                         due:1;      /* a round is, before long */
+    unsigned                         proved:1;   /* a round has ended */
+    unsigned                         troubled:1; /* this round was refused */
+    unsigned                         stopped:1;
+};
+
+
+#define ngx_registry_agent_of(e)                                              \
+    ngx_registry_container(e, ngx_registry_agent_t, envoy)
+
+
+/* takes the ledger over, unless a later watcher has it */
+ngx_int_t ngx_registry_agent_start(ngx_registry_agent_t *agent,
+    ngx_registry_link_t *link, ngx_pool_t *pool);
+
+/* gives up the roles, or everything; with no session left, the agent stops */
+void ngx_registry_agent_resign(ngx_registry_agent_t *agent, ngx_uint_t all);
+
+/* leaves the session as it is */
+void ngx_registry_agent_stop(ngx_registry_agent_t *agent);
+
+
+/* fills in the envoy's subject for the round's post */
+void ngx_registry_agent_subject_locked(ngx_registry_agent_t *agent);
+
+/* finds the local address that reaches the server, and answers as an envoy */
+void ngx_registry_agent_locate(ngx_registry_agent_t *agent);
+
+
+/* notes an outcome for status and the log, before the round applies it */
+void ngx_registry_agent_record_locked(ngx_registry_agent_t *agent);
+
+/* logs changes of the session's state and of the roles */
+void ngx_registry_agent_report(ngx_registry_agent_t *agent);
+
+void ngx_cdecl ngx_registry_agent_log(ngx_registry_agent_t *agent,
+    ngx_uint_t level, const char *fmt, ...);
+void ngx_cdecl ngx_registry_agent_text(ngx_registry_error_t *text,
+    const char *fmt, ...);
+
+
+#endif /* _NGX_REGISTRY_AGENT_H_INCLUDED_ */

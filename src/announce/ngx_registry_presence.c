@@ -1,0 +1,373 @@
+
+/*
+ * Copyright (C) The ngx_registry_module authors
+ */
+
+
+#include <announce/ngx_registry_agent.h>
+
+
+/* the ledger's zone, and its way through starts, reloads and stops */
+
+
+#define NGX_REGISTRY_LEDGER_PAGES  8       /* for the allocator */
+#define NGX_REGISTRY_LEAVE         1000
+#define NGX_REGISTRY_LEAVE_STEP    50
+
+/* seconds for a new binary to announce itself; its workers may wait for one */
+#define NGX_REGISTRY_UPGRADE       4
+
+
+static uint64_t ngx_registry_presence_id(ngx_registry_t *registry);
+static ngx_int_t ngx_registry_presence_zone_init(ngx_shm_zone_t *shm_zone,
+    void *data);
+static void ngx_registry_presence_accepting(ngx_event_t *ev);
+static void ngx_registry_presence_resign(ngx_uint_t all);
+static ngx_uint_t ngx_registry_presence_announced(void);
+static ngx_msec_t ngx_registry_presence_overlap(ngx_cycle_t *cycle);
+static void ngx_registry_presence_run(ngx_cycle_t *cycle, ngx_msec_t limit);
+static void ngx_registry_presence_wake(ngx_event_t *ev);
+
+
+static ngx_registry_agent_t  *ngx_registry_agents;
+
+
+/*
+ * The zone's size is fixed, and its name covers all that a session is bound
+ * to.  So a reload keeps the ledger exactly when it can keep the session.
+ */
+
+ngx_int_t
+ngx_registry_presence_zone_add(ngx_conf_t *cf, ngx_registry_t *registry)
+{
+    size_t           size;
+    ngx_str_t        name;
+    ngx_shm_zone_t  *zone;
+
+    name.data = ngx_pnalloc(cf->pool, sizeof("registry::") + registry->name.len
+                                      + NGX_INT64_LEN);
+    if (name.data == NULL) {
+        return NGX_ERROR;
+    }
+
+    name.len = ngx_sprintf(name.data, "registry:%V:%016xL%Z", &registry->name,
+                           ngx_registry_presence_id(registry))
+               - name.data - 1;
+
+    size = ngx_align(sizeof(ngx_registry_ledger_t), ngx_pagesize)
+           + NGX_REGISTRY_LEDGER_PAGES * ngx_pagesize;
+
+    zone = ngx_shared_memory_add(cf, &name, size, &ngx_registry_module);
+    if (zone == NULL) {
+        return NGX_ERROR;
+    }
+
+    zone->init = ngx_registry_presence_zone_init;
+    zone->data = registry->presence;
+
+    registry->presence->zone = zone;
+
+    return NGX_OK;
+}
+
+
+static uint64_t
+ngx_registry_presence_id(ngx_registry_t *registry)
+{
+    uint64_t                id;
+    ngx_uint_t              i;
+    ngx_registry_server_t  *servers;
+
+    servers = registry->servers.elts;
+
+    /* a sum, as the order of the servers means nothing */
+
+    for (id = registry->session_timeout, i = 0; i < registry->servers.nelts;
+         i++)
+    {
+        id += ngx_registry_hash_bytes(servers[i].text.data, servers[i].text.len,
+                                      0);
+    }
+
+    id = ngx_registry_hash_bytes(registry->user.data, registry->user.len, id);
+
+    return ngx_registry_hash_bytes(registry->backend->name.data,
+                                   registry->backend->name.len, id);
+}
+
+
+static ngx_int_t
+ngx_registry_presence_zone_init(ngx_shm_zone_t *shm_zone, void *data)
+{
+    ngx_registry_presence_t *old = data;
+
+    ngx_registry_presence_t  *presence;
+
+    presence = shm_zone->data;
+
+    /* the reload may still fail, so nothing in a zone in use changes here */
+
+    if (old) {
+        presence->ledger = old->ledger;
+        presence->cycle = old->cycle + 1;
+        return NGX_OK;
+    }
+
+    presence->ledger = ngx_slab_calloc((ngx_slab_pool_t *) shm_zone->shm.addr,
+                                       sizeof(ngx_registry_ledger_t));
+    if (presence->ledger == NULL) {
+        return NGX_ERROR;
+    }
+
+    presence->cycle = 1;
+    presence->ledger->renewed = ngx_registry_presence_clock();
+
+    return NGX_OK;
+}
+
+
+/* the old watcher may be told to quit before the new one has started */
+
+void
+ngx_registry_presence_commit(ngx_cycle_t *cycle)
+{
+    ngx_uint_t            i;
+    ngx_registry_t      **registries;
+    ngx_registry_conf_t  *rcf;
+
+    if (ngx_process != NGX_PROCESS_MASTER) {
+        return;
+    }
+
+    rcf = ngx_registry_get_conf(cycle);
+    registries = rcf->registries.elts;
+
+    for (i = 0; i < rcf->registries.nelts; i++) {
+        if (registries[i]->presence) {
+            registries[i]->presence->ledger->latest =
+                                                registries[i]->presence->cycle;
+        }
+    }
+}
+
+
+/* a timer runs only after every module's init_process, and its waits */
+
+void
+ngx_registry_presence_accept(ngx_cycle_t *cycle)
+{
+    static ngx_event_t  timer;
+
+    if (ngx_process != NGX_PROCESS_HELPER) {
+        ngx_registry_timer_init(&timer, ngx_registry_presence_accepting, cycle,
+                                cycle->log);
+        ngx_registry_timer_set(&timer, 0);
+    }
+}
+
+
+static void
+ngx_registry_presence_accepting(ngx_event_t *ev)
+{
+    ngx_uint_t                i;
+    ngx_registry_t          **registries;
+    ngx_atomic_uint_t         old;
+    ngx_registry_conf_t      *rcf;
+    ngx_registry_presence_t  *presence;
+
+    rcf = ngx_registry_get_conf((ngx_cycle_t *) ev->data);
+    registries = rcf->registries.elts;
+
+    for (i = 0; i < rcf->registries.nelts; i++) {
+        presence = registries[i]->presence;
+
+        if (presence == NULL) {
+            continue;
+        }
+
+        do {
+            old = presence->ledger->accepting;
+
+        } while (old < presence->cycle
+                 && !ngx_atomic_cmp_set(&presence->ledger->accepting, old,
+                                        presence->cycle));
+    }
+}
+
+
+ngx_int_t
+ngx_registry_presence_start(ngx_registry_link_t *link, ngx_cycle_t *cycle)
+{
+    ngx_registry_agent_t  *agent;
+
+    if (link->registry->presence == NULL) {
+        return NGX_OK;
+    }
+
+    agent = ngx_pcalloc(cycle->pool, sizeof(ngx_registry_agent_t));
+
+    if (agent == NULL
+        || ngx_registry_agent_start(agent, link, cycle->pool) != NGX_OK)
+    {
+        return NGX_ERROR;
+    }
+
+    agent->next = ngx_registry_agents;
+    ngx_registry_agents = agent;
+
+    return NGX_OK;
+}
+
+
+void
+ngx_registry_presence_stop(void)
+{
+    ngx_msec_t             overlap;
+    ngx_cycle_t           *cycle;
+    ngx_registry_agent_t  *agent;
+
+    cycle = (ngx_cycle_t *) ngx_cycle;
+
+    /* the master replaces a watcher that exits unasked */
+
+    for (agent = ngx_registry_agents; agent; agent = agent->next) {
+        if (agent->round.ledger->latest > agent->presence->cycle
+            || !(ngx_quit || ngx_terminate))
+        {
+            ngx_registry_agent_stop(agent);
+        }
+    }
+
+    overlap = ngx_registry_presence_announced()
+              ? ngx_registry_presence_overlap(cycle) : 0;
+
+    if (overlap) {
+        ngx_registry_presence_resign(0);
+        ngx_registry_presence_run(cycle, overlap);
+    }
+
+    ngx_registry_presence_resign(1);
+    ngx_registry_presence_run(cycle, NGX_REGISTRY_LEAVE);
+
+    for (agent = ngx_registry_agents; agent; agent = agent->next) {
+
+        if (!agent->stopped && agent->round.ledger->open) {
+            ngx_registry_agent_log(agent, NGX_LOG_WARN,
+                                   "the end of session %016xL was not "
+                                   "confirmed, it is left to expire",
+                                   agent->round.ledger->ticket.incarnation);
+        }
+
+        ngx_registry_agent_stop(agent);
+    }
+
+    ngx_registry_agents = NULL;
+}
+
+
+static void
+ngx_registry_presence_resign(ngx_uint_t all)
+{
+    ngx_registry_agent_t  *agent;
+
+    for (agent = ngx_registry_agents; agent; agent = agent->next) {
+        ngx_registry_agent_resign(agent, all);
+    }
+}
+
+
+static ngx_uint_t
+ngx_registry_presence_announced(void)
+{
+    ngx_uint_t             i;
+    ngx_registry_agent_t  *agent;
+
+    for (agent = ngx_registry_agents; agent; agent = agent->next) {
+        for (i = 0; i < agent->round.nlines && !agent->stopped; i++) {
+            if (agent->round.lines[i].name.len == 0) {
+                return 1;
+            }
+        }
+    }
+
+    return 0;
+}
+
+
+/*
+ * For how long to stay announced.  In a binary upgrade the master's pid is in
+ * the ".oldbin" file, and the new master has written the other at its start.
+ */
+
+static ngx_msec_t
+ngx_registry_presence_overlap(ngx_cycle_t *cycle)
+{
+    u_char            text[NGX_INT64_LEN + 2];
+    time_t            age;
+    ssize_t           n;
+    ngx_fd_t          fd;
+    ngx_file_info_t   fi;
+    ngx_core_conf_t  *ccf;
+
+    ccf = (ngx_core_conf_t *) ngx_get_conf(cycle->conf_ctx, ngx_core_module);
+
+    fd = ngx_open_file(ccf->oldpid.data, NGX_FILE_RDONLY, NGX_FILE_OPEN, 0);
+    if (fd == NGX_INVALID_FILE) {
+        return 0;
+    }
+
+    n = ngx_read_fd(fd, text, sizeof(text));
+
+    (void) ngx_close_file(fd);
+
+    if (ngx_terminate || n < 2 || ngx_atoi(text, n - 1) != ngx_parent) {
+        return 0;
+    }
+
+    age = 0;
+
+    if (ngx_file_info(ccf->pid.data, &fi) != NGX_FILE_ERROR) {
+        age = ngx_max(ngx_time() - ngx_file_mtime(&fi), 0);
+    }
+
+    return (age < NGX_REGISTRY_UPGRADE) ? (NGX_REGISTRY_UPGRADE - age) * 1000
+                                        : 0;
+}
+
+
+/* turns the event loop until the agents have stopped, or the time is up */
+
+static void
+ngx_registry_presence_run(ngx_cycle_t *cycle, ngx_msec_t limit)
+{
+    ngx_msec_t             start;
+    ngx_event_t            timer;
+    ngx_registry_agent_t  *agent;
+
+    ngx_memzero(&timer, sizeof(ngx_event_t));
+    ngx_registry_timer_init(&timer, ngx_registry_presence_wake, NULL,
+                            cycle->log);
+
+    ngx_time_update();
+    start = ngx_current_msec;
+
+    for (agent = ngx_registry_agents; agent; agent = agent->next) {
+
+        while (!agent->stopped && ngx_current_msec - start < limit) {
+            ngx_registry_timer_set(&timer, ngx_queue_empty(&ngx_posted_events)
+                                           ? NGX_REGISTRY_LEAVE_STEP : 0);
+
+            ngx_process_events_and_timers(cycle);
+            ngx_time_update();
+        }
+    }
+
+    ngx_registry_timer_stop(&timer);
+}
+
+
+static void
+ngx_registry_presence_wake(ngx_event_t *ev)
+{
+    /* void */
+}

@@ -1,0 +1,503 @@
+
+/*
+ * Copyright (C) The ngx_registry_module authors
+ */
+
+
+#include <announce/ngx_registry_envoy.h>
+#include <conf/ngx_registry_conf.h>
+
+
+/* the "announce" and "elect" directives */
+
+
+/* of a parameter, so that a message has room for the cause */
+#define NGX_REGISTRY_QUOTED  300
+
+
+typedef struct {
+    ngx_conf_t           *cf;
+    ngx_registry_line_t  *line;
+    ngx_int_t             weight;      /* hundredths, or 0 */
+    ngx_registry_buf_t    meta;
+} ngx_registry_line_parser_t;
+
+
+static char *ngx_registry_line_add(ngx_conf_t *cf, ngx_registry_t *registry,
+    ngx_str_t *name, ngx_uint_t first);
+static ngx_int_t ngx_registry_line_path(ngx_conf_t *cf,
+    ngx_registry_line_t *line, ngx_str_t *path);
+static ngx_int_t ngx_registry_line_parameters(ngx_registry_line_parser_t *lp,
+    ngx_uint_t first);
+static const char *ngx_registry_line_parameter(ngx_registry_line_parser_t *lp,
+    ngx_str_t *param);
+static const char *ngx_registry_line_address(ngx_registry_line_parser_t *lp,
+    ngx_str_t *text);
+static const char *ngx_registry_line_meta(ngx_registry_line_parser_t *lp,
+    ngx_str_t *text);
+static ngx_int_t ngx_registry_line_fields(ngx_registry_line_parser_t *lp);
+static uint64_t ngx_registry_line_id(ngx_registry_line_t *line);
+static ngx_int_t ngx_registry_line_clash(ngx_conf_t *cf,
+    ngx_registry_presence_t *presence, ngx_registry_line_t *line);
+static ngx_uint_t ngx_registry_line_contests(ngx_registry_line_t *election,
+    ngx_registry_line_t *other);
+static ngx_int_t ngx_registry_presence_judge(void *data,
+    ngx_registry_endpoint_t *ep);
+
+
+char *
+ngx_registry_announce(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
+{
+    ngx_str_t  name = ngx_string("");
+
+    return ngx_registry_line_add(cf, conf, &name, 1);
+}
+
+
+char *
+ngx_registry_elect(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
+{
+    ngx_str_t                *name;
+    ngx_registry_presence_t  *presence;
+
+    name = (ngx_str_t *) cf->args->elts + 1;
+
+    if (name->len == 0
+        || strspn((char *) name->data, "abcdefghijklmnopqrstuvwxyz0123456789"
+                                       "ABCDEFGHIJKLMNOPQRSTUVWXYZ_")
+           != name->len)
+    {
+        ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
+                           "invalid election name \"%V\", it may have letters, "
+                           "digits and \"_\"", name);
+        return NGX_CONF_ERROR;
+    }
+
+    if (ngx_registry_election(cf->cycle, name, &presence)) {
+        ngx_conf_log_error(NGX_LOG_EMERG, cf, 0, "duplicate election \"%V\"",
+                           name);
+        return NGX_CONF_ERROR;
+    }
+
+    return ngx_registry_line_add(cf, conf, name, 2);
+}
+
+
+static char *
+ngx_registry_line_add(ngx_conf_t *cf, ngx_registry_t *registry, ngx_str_t *name,
+    ngx_uint_t first)
+{
+    ngx_int_t                    rc;
+    ngx_str_t                   *value;
+    ngx_registry_line_t          line, *slot;
+    ngx_registry_line_parser_t   lp;
+
+    value = cf->args->elts;
+
+    if (cf->args->nelts <= first) {
+        return "has an invalid number of arguments";
+    }
+
+    if (registry->presence == NULL) {
+        registry->presence = ngx_pcalloc(cf->pool,
+                                         sizeof(ngx_registry_presence_t));
+
+        if (registry->presence == NULL
+            || ngx_array_init(&registry->presence->lines, cf->pool, 2,
+                              sizeof(ngx_registry_line_t))
+               != NGX_OK)
+        {
+            return NGX_CONF_ERROR;
+        }
+    }
+
+    if (registry->presence->lines.nelts == NGX_REGISTRY_MAX_LINES) {
+        return "is one too many, a registry takes "
+               ngx_value(NGX_REGISTRY_MAX_LINES)
+               " \"announce\" and \"elect\" lines";
+    }
+
+    ngx_memzero(&line, sizeof(ngx_registry_line_t));
+
+    line.name = *name;
+    ngx_registry_set_place(cf, &line.place);
+
+    if (ngx_registry_line_path(cf, &line, &value[first]) != NGX_OK) {
+        return NGX_CONF_ERROR;
+    }
+
+    lp.cf = cf;
+    lp.line = &line;
+    lp.weight = 0;
+
+    ngx_registry_buf_init(&lp.meta, NGX_REGISTRY_MAX_FIELDS);
+
+    rc = ngx_registry_line_parameters(&lp, first + 1);
+
+    ngx_registry_buf_free(&lp.meta);
+
+    line.id = ngx_registry_line_id(&line);
+
+    if (rc != NGX_OK
+        || ngx_registry_line_clash(cf, registry->presence, &line) != NGX_OK)
+    {
+        return NGX_CONF_ERROR;
+    }
+
+    slot = ngx_array_push(&registry->presence->lines);
+    if (slot == NULL) {
+        return NGX_CONF_ERROR;
+    }
+
+    *slot = line;
+
+    return NGX_CONF_OK;
+}
+
+
+static ngx_int_t
+ngx_registry_line_path(ngx_conf_t *cf, ngx_registry_line_t *line,
+    ngx_str_t *path)
+{
+    size_t     len;
+    ngx_str_t  rest;
+
+    for (len = path->len; len && path->data[len - 1] == '/'; len--) {
+        /* void */
+    }
+
+    if (path->len == 0 || ngx_registry_param_is(path, "address=", &rest)) {
+        ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
+                           "\"%V\" directive has no path",
+                           (ngx_str_t *) cf->args->elts);
+        return NGX_ERROR;
+    }
+
+    if (len > NGX_REGISTRY_MAX_POST_PATH) {
+        ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
+                           "path \"%V\" is longer than %d bytes", path,
+                           NGX_REGISTRY_MAX_POST_PATH);
+        return NGX_ERROR;
+    }
+
+    return ngx_registry_conf_str(cf, &line->path, path->data, len);
+}
+
+
+static ngx_int_t
+ngx_registry_line_parameters(ngx_registry_line_parser_t *lp, ngx_uint_t first)
+{
+    ngx_str_t   *value;
+    ngx_uint_t   i;
+    const char  *fault;
+
+    value = lp->cf->args->elts;
+
+    for (i = first; i < lp->cf->args->nelts; i++) {
+        fault = ngx_registry_line_parameter(lp, &value[i]);
+
+        if (fault) {
+            ngx_conf_log_error(NGX_LOG_EMERG, lp->cf, 0,
+                               "invalid parameter \"%*s\", %s",
+                               ngx_min(value[i].len, NGX_REGISTRY_QUOTED),
+                               value[i].data, fault);
+            return NGX_ERROR;
+        }
+    }
+
+    if (lp->line->port == 0) {
+        ngx_conf_log_error(NGX_LOG_EMERG, lp->cf, 0,
+                           "\"%V\" directive has no \"address=\"", &value[0]);
+        return NGX_ERROR;
+    }
+
+    return ngx_registry_line_fields(lp);
+}
+
+
+static const char *
+ngx_registry_line_parameter(ngx_registry_line_parser_t *lp, ngx_str_t *param)
+{
+    ngx_str_t  text;
+
+    if (ngx_registry_param_is(param, "address=", &text)) {
+        return ngx_registry_line_address(lp, &text);
+    }
+
+    if (lp->line->name.len) {
+        return "\"elect\" takes only \"address=\"";
+    }
+
+    if (ngx_registry_param_is(param, "meta=", &text)) {
+        return ngx_registry_line_meta(lp, &text);
+    }
+
+    if (!ngx_registry_param_is(param, "weight=", &text)) {
+        return "\"announce\" takes \"address=\", \"weight=\" and \"meta=\"";
+    }
+
+    if (lp->weight) {
+        return "there is a weight already";
+    }
+
+    lp->weight = ngx_atofp(text.data, text.len, 2);
+
+    return (lp->weight > 0 && lp->weight <= NGX_REGISTRY_MAX_WEIGHT)
+           ? NULL : "a weight is from 0.01 to 10000";
+}
+
+
+static const char *
+ngx_registry_line_address(ngx_registry_line_parser_t *lp, ngx_str_t *text)
+{
+    u_char     *colon;
+    ngx_int_t   port;
+    ngx_str_t   host;
+
+    if (lp->line->port) {
+        return "there is an address already";
+    }
+
+    colon = (u_char *) strrchr((char *) text->data, ':');
+
+    port = colon ? ngx_atoi(colon + 1, text->data + text->len - colon - 1) : 0;
+
+    if (port < 1 || port > 65535) {
+        return "it must end in \":PORT\", with a port from 1 to 65535";
+    }
+
+    host.data = text->data;
+    host.len = colon - text->data;
+
+    if (ngx_registry_text_is(&host, "$hostname")) {
+        host = lp->cf->cycle->hostname;
+    }
+
+    if (ngx_registry_conf_str(lp->cf, &lp->line->host, host.data, host.len)
+        != NGX_OK)
+    {
+        return "out of memory";
+    }
+
+    host = lp->line->host;
+
+    if (host.len > NGX_REGISTRY_MAX_HOST
+        || strspn((char *) host.data,
+                  host.data[0] == '['
+                  ? "[]:.0123456789abcdefABCDEF"
+                  : "abcdefghijklmnopqrstuvwxyz0123456789"
+                    "ABCDEFGHIJKLMNOPQRSTUVWXYZ_-.")
+           != host.len)
+    {
+        return "the host must be a name, an IPv4 address, an IPv6 address in "
+               "brackets, \"$hostname\" or nothing";
+    }
+
+    lp->line->port = (in_port_t) port;
+
+    return NULL;
+}
+
+
+static const char *
+ngx_registry_line_meta(ngx_registry_line_parser_t *lp, ngx_str_t *text)
+{
+    u_char     *equals;
+    ngx_str_t   name, value;
+
+    equals = ngx_strlchr(text->data, text->data + text->len, '=');
+
+    if (equals == NULL || equals == text->data) {
+        return "it must be \"meta=KEY=VALUE\"";
+    }
+
+    name.data = text->data;
+    name.len = equals - text->data;
+    value.data = equals + 1;
+    value.len = text->len - name.len - 1;
+
+    if (lp->meta.len) {
+        (void) ngx_registry_buf_literal(&lp->meta, ",");
+    }
+
+    (void) ngx_registry_text_json(&lp->meta, &name);
+    (void) ngx_registry_buf_literal(&lp->meta, ":");
+    (void) ngx_registry_text_json(&lp->meta, &value);
+
+    return lp->meta.failed ? "the metadata is larger than 8k" : NULL;
+}
+
+
+static ngx_int_t
+ngx_registry_line_fields(ngx_registry_line_parser_t *lp)
+{
+    u_char  *p, *start;
+
+    start = ngx_pnalloc(lp->cf->pool,
+                        sizeof(",\"weight\":10000.00,\"metadata\":{}")
+                        + lp->meta.len);
+    if (start == NULL) {
+        return NGX_ERROR;
+    }
+
+    p = start;
+
+    if (lp->weight) {
+        p = ngx_sprintf(p, ",\"weight\":%i",
+                        lp->weight / NGX_REGISTRY_WEIGHT_UNIT);
+    }
+
+    if (lp->weight % NGX_REGISTRY_WEIGHT_UNIT) {
+        p = ngx_sprintf(p, ".%02i", lp->weight % NGX_REGISTRY_WEIGHT_UNIT);
+    }
+
+    if (lp->meta.len) {
+        p = ngx_sprintf(p, ",\"metadata\":{%*s}", lp->meta.len, lp->meta.data);
+    }
+
+    lp->line->fields.data = start;
+    lp->line->fields.len = p - start;
+
+    return NGX_OK;
+}
+
+
+static uint64_t
+ngx_registry_line_id(ngx_registry_line_t *line)
+{
+    uint64_t  id;
+
+    id = ngx_registry_hash_bytes(line->name.data, line->name.len, line->port);
+    id = ngx_registry_hash_bytes(line->path.data, line->path.len, id);
+    id = ngx_registry_hash_bytes(line->host.data, line->host.len, id);
+    id = ngx_registry_hash_bytes(line->fields.data, line->fields.len, id);
+
+    return id | 1;
+}
+
+
+static ngx_int_t
+ngx_registry_line_clash(ngx_conf_t *cf, ngx_registry_presence_t *presence,
+    ngx_registry_line_t *line)
+{
+    ngx_uint_t            i;
+    ngx_registry_line_t  *other;
+
+    other = presence->lines.elts;
+
+    for (i = 0; i < presence->lines.nelts; i++) {
+
+        if (other[i].id == line->id) {
+            ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
+                               "\"announce\" directive is duplicate");
+            return NGX_ERROR;
+        }
+
+        if (ngx_registry_line_contests(line, &other[i])
+            || ngx_registry_line_contests(&other[i], line))
+        {
+            ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
+                               "\"%V/\" overlaps \"%V/\", and an election "
+                               "needs a path of its own", &line->path,
+                               &other[i].path);
+            return NGX_ERROR;
+        }
+    }
+
+    return NGX_OK;
+}
+
+
+/* whether the other line's entry would be taken for a candidate */
+
+static ngx_uint_t
+ngx_registry_line_contests(ngx_registry_line_t *election,
+    ngx_registry_line_t *other)
+{
+    size_t  len;
+
+    len = election->path.len;
+
+    return election->name.len && other->path.len >= len
+           && ngx_memcmp(other->path.data, election->path.data, len) == 0
+           && (other->path.len == len || other->path.data[len] == '/');
+}
+
+
+ngx_int_t
+ngx_registry_presence_finish(ngx_conf_t *cf, ngx_registry_t *registry)
+{
+    ngx_uint_t                       i;
+    ngx_registry_line_t             *line;
+    ngx_registry_reason_e            reason;
+    const ngx_registry_envoy_ops_t  *ops;
+
+    ops = registry->backend->envoy;
+    line = registry->presence->lines.elts;
+
+    for (i = 0; i < registry->presence->lines.nelts; i++) {
+
+        reason = line[i].host.len
+                 ? ngx_registry_presence_check(registry, &line[i].host)
+                 : NGX_REGISTRY_ADMITTED;
+
+        if (reason != NGX_REGISTRY_ADMITTED) {
+            return ngx_registry_conf_error(cf->log, &line[i].place,
+                                           "address \"%V:%d\" would be "
+                                           "excluded as \"%V\" by those who "
+                                           "watch it",
+                                           &line[i].host, (int) line[i].port,
+                                           &ngx_registry_reason_names[reason]);
+        }
+
+        if (ops->init_line
+            && ops->init_line(cf->log, registry, &line[i]) != NGX_OK)
+        {
+            return NGX_ERROR;
+        }
+    }
+
+    return ngx_registry_presence_zone_add(cf, registry);
+}
+
+
+ngx_registry_reason_e
+ngx_registry_presence_check(ngx_registry_t *registry, ngx_str_t *host)
+{
+    u_char                   buf[NGX_REGISTRY_MAX_HOST + sizeof(":1")];
+    ngx_str_t                key, value;
+    ngx_registry_policy_t    policy;
+    ngx_registry_endpoint_t  ep;
+
+    ngx_memzero(&policy, sizeof(ngx_registry_policy_t));
+    policy.loopback = ngx_registry_is_local(registry);
+
+    ngx_str_set(&key, "");
+
+    value.data = buf;
+    value.len = ngx_snprintf(buf, sizeof(buf), "%V:1", host) - buf;
+
+    if (ngx_registry_text_is(host, "localhost")) {
+        ngx_str_set(&value, "127.0.0.1:1");
+    }
+
+    ep.reason = NGX_REGISTRY_BAD_ADDRESS;
+
+    (void) ngx_registry_record_parse(&policy.record, &key, &value,
+                                     ngx_registry_presence_judge, &ep);
+
+    return (ep.reason == NGX_REGISTRY_ADMITTED && ep.ip.version)
+           ? ngx_registry_policy_ip(&policy, &ep.ip) : ep.reason;
+}
+
+
+static ngx_int_t
+ngx_registry_presence_judge(void *data, ngx_registry_endpoint_t *ep)
+{
+    ngx_registry_endpoint_t *copy = data;
+
+    copy->reason = ep->reason;
+    copy->ip = ep->ip;
+
+    return NGX_OK;
+}

@@ -1,0 +1,47 @@
+
+/*
+ * Copyright (C) The ngx_registry_module authors
+ */
+
+
+#ifndef _NGX_REGISTRY_STREAM_READER_H_INCLUDED_
+#define _NGX_REGISTRY_STREAM_READER_H_INCLUDED_
+
+
+#include <base/ngx_registry_buf.h>
+
+#include <yajl/yajl_parse.h>
+
+
+/*
+ * Feeds a series of JSON values to yajl.  Left to itself, yajl keeps an
+ * unfinished token without a limit, and scans it again for each piece.
+ */
+
+typedef struct {
+    yajl_handle          yajl;
+    ngx_registry_buf_t   string;       /* an unfinished one, with its quote */
+    size_t               bare;         /* bytes since the last string */
+
+    unsigned             in_string:1;
+    unsigned             escaped:1;
+
+    /* for the callbacks: this empty string stands for one that is too long */
+    unsigned             clipped:1;
+} ngx_registry_stream_reader_t;
+
+
+ngx_int_t ngx_registry_stream_reader_init(ngx_registry_stream_reader_t *s,
+    const yajl_callbacks *callbacks, void *data, size_t max_string);
+
+/*
+ * Returns NGX_DECLINED if the text is not JSON or a callback stopped it, and
+ * NGX_ERROR if memory ran out.
+ */
+ngx_int_t ngx_registry_stream_reader_feed(ngx_registry_stream_reader_t *s,
+    u_char *p, size_t len);
+
+void ngx_registry_stream_reader_free(ngx_registry_stream_reader_t *s);
+
+
+#endif /* _NGX_REGISTRY_STREAM_READER_H_INCLUDED_ */

@@ -1,0 +1,197 @@
+
+/*
+ * Copyright (C) The ngx_registry_module authors
+ */
+
+
+#ifndef _NGX_REGISTRY_H_INCLUDED_
+#define _NGX_REGISTRY_H_INCLUDED_
+
+
+#include <ngx_config.h>
+#include <ngx_core.h>
+#include <ngx_event.h>
+
+#include <base/ngx_registry_hash.h>
+#include <base/ngx_registry_text.h>
+#include <mirror/ngx_registry_policy.h>
+#include <mirror/ngx_registry_session.h>
+
+
+/* the configuration, which every process has */
+
+
+typedef struct ngx_registry_s           ngx_registry_t;
+typedef struct ngx_registry_backend_s   ngx_registry_backend_t;
+typedef struct ngx_registry_root_s      ngx_registry_root_t;
+typedef struct ngx_registry_upstream_s  ngx_registry_upstream_t;
+typedef struct ngx_registry_presence_s  ngx_registry_presence_t;
+typedef struct ngx_registry_check_s     ngx_registry_check_t;
+
+
+/* where a directive stands, for errors that are found later */
+
+typedef struct {
+    ngx_str_t                      file;
+    ngx_uint_t                     line;
+} ngx_registry_place_t;
+
+
+/* a file that is read with the configuration, and again when it changes */
+
+typedef struct {
+    ngx_str_t                      path;       /* empty: not configured */
+    ngx_str_t                      value;      /* null-terminated */
+    uint64_t                       stamp;
+    unsigned                       trim:1;     /* only its first line counts */
+} ngx_registry_secret_t;
+
+
+typedef struct {
+    ngx_str_t                      text;       /* no trailing slash */
+    ngx_str_t                      scheme;     /* empty if there is none */
+    ngx_str_t                      host;       /* without brackets */
+    in_port_t                      port;
+    ngx_str_t                      path;       /* with its leading slash */
+    ngx_registry_place_t           place;
+} ngx_registry_server_t;
+
+
+/* all strings here and in ngx_registry_server_t are null-terminated */
+
+struct ngx_registry_s {
+    ngx_str_t                      name;
+    const ngx_registry_backend_t  *backend;
+    ngx_registry_place_t           place;
+
+    ngx_array_t                    servers;    /* ngx_registry_server_t */
+    ngx_msec_t                     session_timeout;
+    ngx_msec_t                     poll_interval;
+
+    ngx_str_t                      user;
+    ngx_registry_secret_t          password;
+    ngx_registry_secret_t          token;
+
+    ngx_registry_secret_t          ssl_trusted_certificate;
+    ngx_registry_secret_t          ssl_certificate;
+    ngx_registry_secret_t          ssl_certificate_key;
+    ngx_flag_t                     ssl_verify;
+    ngx_uint_t                     ssl;        /* any "ssl_" directive is set */
+
+    ngx_array_t                    resolvers;  /* ngx_addr_t */
+
+    ngx_str_t                      name_space;
+    ngx_str_t                      datacenter;
+    ngx_str_t                      schema;
+    ngx_str_t                      query;
+
+    size_t                         zone_size;
+    ngx_shm_zone_t                *zone;
+    ngx_registry_root_t           *root;
+
+    /* grows with each configuration that uses the zone */
+    ngx_uint_t                     cycle;
+
+    ngx_array_t                    watches;    /* ngx_registry_watch_t * */
+
+    /* NULL unless it has "announce" or "elect" */
+    ngx_registry_presence_t       *presence;
+};
+
+
+/* a "registry_watch" line */
+
+typedef struct {
+    ngx_str_t                      registry_name;
+    ngx_registry_place_t           place;
+    ngx_registry_upstream_t       *upstream;
+
+    /* these two are set only once the whole configuration has been read */
+    ngx_registry_t                *registry;
+    uint64_t                       id;         /* of its table and snapshot */
+
+    ngx_registry_policy_t          policy;
+    ngx_str_t                      format;
+
+    /* for members whose record does not say */
+    ngx_uint_t                     weight;     /* hundredths */
+    ngx_uint_t                     max_fails;
+    ngx_uint_t                     max_conns;
+    time_t                         fail_timeout;
+
+    ngx_msec_t                     slow_start;
+    ngx_str_t                      select;
+
+    unsigned                       backup:1;   /* "up" members are "backup" */
+    unsigned                       drop:1;     /* disconnected=drop */
+    unsigned                       close_removed:1;
+} ngx_registry_watch_t;
+
+
+struct ngx_registry_upstream_s {
+    ngx_str_t                      name;
+    ngx_uint_t                     stream;     /* unsigned  stream:1; */
+    ngx_array_t                    watches;    /* ngx_registry_watch_t * */
+    ngx_registry_check_t          *check;
+    void                          *data;       /* for src/upstream */
+};
+
+
+typedef struct {
+    ngx_array_t                    registries; /* ngx_registry_t * */
+    ngx_array_t                    upstreams;  /* ngx_registry_upstream_t * */
+    ngx_array_t                   *roles;      /* ngx_str_t: variables in use */
+    ngx_registry_check_t          *checks;
+
+    ngx_str_t                      state_path; /* empty: no snapshots */
+    ngx_registry_place_t           state_place;
+} ngx_registry_conf_t;
+
+
+#define ngx_registry_get_conf(cycle)                                          \
+    ((ngx_registry_conf_t *) ngx_get_conf((cycle)->conf_ctx,                  \
+                                          ngx_registry_module))
+
+
+/* the handler of "registry", in any context */
+char *ngx_registry_block(ngx_conf_t *cf, ngx_command_t *cmd, void *conf);
+
+ngx_registry_upstream_t *ngx_registry_add_upstream(ngx_conf_t *cf,
+    ngx_str_t *name, ngx_uint_t stream);
+
+/* reads the "registry_watch" line in cf->args; logs and returns NULL if bad */
+ngx_registry_watch_t *ngx_registry_add_watch(ngx_conf_t *cf,
+    ngx_registry_upstream_t *upstream);
+
+/*
+ * For a worker's init_process: waits, for a second at most and once for all
+ * callers, until each watch has its first listing or its first failure.
+ */
+void ngx_registry_wait(ngx_cycle_t *cycle);
+
+void ngx_registry_set_place(ngx_conf_t *cf, ngx_registry_place_t *place);
+
+/* logs a configuration error at that place, and returns NGX_ERROR */
+ngx_int_t ngx_cdecl ngx_registry_conf_error(ngx_log_t *log,
+    ngx_registry_place_t *place, const char *fmt, ...);
+
+/* reads the file at configuration time; logs and returns NGX_ERROR if not */
+ngx_int_t ngx_registry_secret_load(ngx_conf_t *cf,
+    ngx_registry_secret_t *secret, ngx_str_t *path);
+
+/*
+ * Reads the file again if it has changed.  On NGX_ERROR the old value stays,
+ * and *err has the cause.
+ */
+ngx_int_t ngx_registry_secret_refresh(ngx_registry_secret_t *secret,
+    ngx_err_t *err, ngx_log_t *log);
+
+/* parses and adds a "server" address; logs and returns NGX_ERROR if bad */
+ngx_int_t ngx_registry_add_server(ngx_conf_t *cf, ngx_registry_t *registry,
+    ngx_str_t *text);
+
+
+extern ngx_module_t  ngx_registry_module;
+
+
+#endif /* _NGX_REGISTRY_H_INCLUDED_ */

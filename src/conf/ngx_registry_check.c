@@ -1,0 +1,323 @@
+
+/*
+ * Copyright (C) The ngx_registry_module authors
+ */
+
+
+#include <conf/ngx_registry_check.h>
+#include <conf/ngx_registry_conf.h>
+
+
+#define NGX_REGISTRY_CHECK_MIN_TIME  10
+#define NGX_REGISTRY_CHECK_MAX_TIME  (24 * 60 * 60 * 1000)
+#define NGX_REGISTRY_CHECK_MAX_URI   1024
+
+
+static const char *ngx_registry_check_param(ngx_registry_check_t *check,
+    ngx_str_t *param);
+static const char *ngx_registry_check_time(ngx_msec_t *field, ngx_str_t *value);
+static const char *ngx_registry_check_count(ngx_uint_t *field,
+    ngx_str_t *value);
+static const char *ngx_registry_check_text(ngx_str_t *field, ngx_str_t *value,
+    size_t max);
+static const char *ngx_registry_check_statuses(ngx_registry_check_t *check,
+    ngx_str_t *value);
+static char *ngx_registry_check_finish(ngx_conf_t *cf,
+    ngx_registry_check_t *check);
+
+
+char *
+ngx_registry_add_check(ngx_conf_t *cf, ngx_str_t *upstream, ngx_uint_t stream)
+{
+    ngx_str_t             *value;
+    ngx_uint_t             i;
+    const char            *must;
+    ngx_registry_conf_t   *rcf;
+    ngx_registry_check_t  *check;
+
+    rcf = ngx_registry_get_conf(cf->cycle);
+
+    /* the lines of one upstream are read in a row */
+
+    check = rcf->checks;
+
+    if (check && check->stream == stream
+        && ngx_registry_str_eq(&check->upstream, upstream))
+    {
+        return "is duplicate";
+    }
+
+    check = ngx_pcalloc(cf->pool, sizeof(ngx_registry_check_t));
+    if (check == NULL) {
+        return NGX_CONF_ERROR;
+    }
+
+    check->upstream = *upstream;
+    check->stream = stream;
+    check->interval = 2000;
+    check->timeout = 1000;
+    check->passes = 1;
+    check->fails = 2;
+
+    ngx_registry_set_place(cf, &check->place);
+
+    value = cf->args->elts;
+
+    for (i = 1; i < cf->args->nelts; i++) {
+        must = ngx_registry_check_param(check, &value[i]);
+
+        if (must) {
+            ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
+                               "invalid parameter \"%V\"%s", &value[i], must);
+            return NGX_CONF_ERROR;
+        }
+    }
+
+    check->next = rcf->checks;
+    rcf->checks = check;
+
+    return ngx_registry_check_finish(cf, check);
+}
+
+
+/* returns NULL, or the rest of the error message */
+
+static const char *
+ngx_registry_check_param(ngx_registry_check_t *check, ngx_str_t *param)
+{
+    ngx_int_t  port;
+    ngx_str_t  value;
+
+    if (ngx_strcmp(param->data, "fail_open") == 0) {
+        check->fail_open = 1;
+        return NULL;
+    }
+
+    if (ngx_registry_param_is(param, "type=", &value)) {
+        check->ssl = (ngx_strcmp(value.data, "https") == 0);
+        check->http = (check->ssl || ngx_strcmp(value.data, "http") == 0);
+
+        return (check->http || ngx_strcmp(value.data, "tcp") == 0)
+               ? NULL : ", it must be \"tcp\", \"http\" or \"https\"";
+    }
+
+    if (ngx_registry_param_is(param, "port=", &value)) {
+        port = ngx_atoi(value.data, value.len);
+        check->port = (in_port_t) port;
+
+        return (port >= 1 && port <= 65535)
+               ? NULL : ", it must be a port from 1 to 65535";
+    }
+
+    if (ngx_registry_param_is(param, "uri=", &value)) {
+        return (value.data[0] != '/')
+               ? ", it must start with \"/\""
+               : ngx_registry_check_text(&check->uri, &value,
+                                         NGX_REGISTRY_CHECK_MAX_URI);
+    }
+
+    if (ngx_registry_param_is(param, "host=", &value)) {
+        return ngx_registry_check_text(&check->host, &value,
+                                       NGX_REGISTRY_MAX_HOST);
+    }
+
+    if (ngx_registry_param_is(param, "status=", &value)) {
+        return ngx_registry_check_statuses(check, &value);
+    }
+
+    if (ngx_registry_param_is(param, "interval=", &value)) {
+        return ngx_registry_check_time(&check->interval, &value);
+    }
+
+    if (ngx_registry_param_is(param, "timeout=", &value)) {
+        return ngx_registry_check_time(&check->timeout, &value);
+    }
+
+    if (ngx_registry_param_is(param, "passes=", &value)) {
+        return ngx_registry_check_count(&check->passes, &value);
+    }
+
+    if (ngx_registry_param_is(param, "fails=", &value)) {
+        return ngx_registry_check_count(&check->fails, &value);
+    }
+
+    return "";
+}
+
+
+static const char *
+ngx_registry_check_time(ngx_msec_t *field, ngx_str_t *value)
+{
+    ngx_int_t  n;
+
+    n = ngx_parse_time(value, 0);
+
+    if (n < NGX_REGISTRY_CHECK_MIN_TIME || n > NGX_REGISTRY_CHECK_MAX_TIME) {
+        return ", it must be a time from 10ms to 1d";
+    }
+
+    *field = n;
+
+    return NULL;
+}
+
+
+static const char *
+ngx_registry_check_count(ngx_uint_t *field, ngx_str_t *value)
+{
+    ngx_int_t  n;
+
+    n = ngx_atoi(value->data, value->len);
+
+    if (n < 1) {
+        return ", it must be a positive number";
+    }
+
+    *field = n;
+
+    return NULL;
+}
+
+
+static const char *
+ngx_registry_check_text(ngx_str_t *field, ngx_str_t *value, size_t max)
+{
+    size_t  i;
+
+    if (value->len == 0 || value->len > max) {
+        return ", it is empty or too long";
+    }
+
+    for (i = 0; i < value->len; i++) {
+        if (value->data[i] <= ' ' || value->data[i] >= 0x7f) {
+            return ", it must be printable ASCII without spaces";
+        }
+    }
+
+    *field = *value;
+
+    return NULL;
+}
+
+
+/* "200", "200-399", or several of them with commas */
+
+static const char *
+ngx_registry_check_statuses(ngx_registry_check_t *check, ngx_str_t *value)
+{
+    u_char     *p, *end, *dash, *last;
+    ngx_int_t   low, high;
+
+    last = value->data + value->len;
+
+    for (p = value->data; p <= last; p = end + 1) {
+        end = ngx_strlchr(p, last, ',');
+        end = end ? end : last;
+        dash = ngx_strlchr(p, end, '-');
+
+        low = ngx_atoi(p, (dash ? dash : end) - p);
+        high = dash ? ngx_atoi(dash + 1, end - dash - 1) : low;
+
+        if (low < 200 || high < low || high >= NGX_REGISTRY_CHECK_STATUSES) {
+            return ", it must be statuses or ranges from 200 to 599";
+        }
+
+        for ( /* void */ ; low <= high; low++) {
+            check->statuses[low / 8] |= 1 << (low % 8);
+        }
+    }
+
+    check->has_status = 1;
+
+    return NULL;
+}
+
+
+static char *
+ngx_registry_check_finish(ngx_conf_t *cf, ngx_registry_check_t *check)
+{
+#if (NGX_SSL)
+    ngx_pool_cleanup_t  *cln;
+#endif
+
+    static ngx_str_t     statuses = ngx_string("200-399");
+
+    if (!check->http
+        && (check->uri.len || check->host.len || check->has_status))
+    {
+        return "needs \"type=http\" or \"type=https\" for \"uri\", \"host\" "
+               "and \"status\"";
+    }
+
+    if (check->uri.len == 0) {
+        ngx_str_set(&check->uri, "/");
+    }
+
+    if (!check->has_status) {
+        (void) ngx_registry_check_statuses(check, &statuses);
+    }
+
+    if (!check->ssl) {
+        return NGX_CONF_OK;
+    }
+
+#if (NGX_SSL)
+
+    cln = ngx_pool_cleanup_add(cf->pool, 0);
+    if (cln == NULL) {
+        return NGX_CONF_ERROR;
+    }
+
+    check->context.log = cf->log;
+
+    if (ngx_ssl_create(&check->context, NGX_SSL_TLSv1_2|NGX_SSL_TLSv1_3, NULL)
+        != NGX_OK)
+    {
+        return NGX_CONF_ERROR;
+    }
+
+    cln->handler = ngx_ssl_cleanup_ctx;
+    cln->data = &check->context;
+
+    return NGX_CONF_OK;
+
+#else
+
+    return "cannot have \"type=https\", as nginx was built without TLS";
+
+#endif
+}
+
+
+ngx_int_t
+ngx_registry_bind_checks(ngx_log_t *log, ngx_registry_conf_t *rcf)
+{
+    ngx_uint_t                 i;
+    ngx_registry_check_t      *check;
+    ngx_registry_upstream_t  **upstreams;
+
+    upstreams = rcf->upstreams.elts;
+
+    for (check = rcf->checks; check; check = check->next) {
+
+        for (i = 0; i < rcf->upstreams.nelts; i++) {
+            if (upstreams[i]->stream == check->stream
+                && ngx_registry_str_eq(&upstreams[i]->name, &check->upstream))
+            {
+                break;
+            }
+        }
+
+        if (i == rcf->upstreams.nelts) {
+            return ngx_registry_conf_error(log, &check->place,
+                                           "upstream \"%V\" has "
+                                           "\"registry_check\" but no "
+                                           "\"registry_watch\"",
+                                           &check->upstream);
+        }
+
+        upstreams[i]->check = check;
+    }
+
+    return NGX_OK;
+}

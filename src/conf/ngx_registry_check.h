@@ -1,0 +1,59 @@
+
+/*
+ * Copyright (C) The ngx_registry_module authors
+ */
+
+
+#ifndef _NGX_REGISTRY_CHECK_H_INCLUDED_
+#define _NGX_REGISTRY_CHECK_H_INCLUDED_
+
+
+#include <conf/ngx_registry.h>
+#include <mirror/ngx_registry_mirror.h>
+
+
+#define NGX_REGISTRY_CHECK_STATUSES  600
+
+
+/* a "registry_check" line */
+
+struct ngx_registry_check_s {
+    ngx_registry_check_t    *next;
+    ngx_str_t                upstream;
+    ngx_registry_place_t     place;
+
+    ngx_str_t                uri;
+    ngx_str_t                host;
+    ngx_msec_t               interval;
+    ngx_msec_t               timeout;
+    ngx_uint_t               passes;
+    ngx_uint_t               fails;
+    in_port_t                port;
+
+    /* a bit for each status that passes */
+    u_char                   statuses[NGX_REGISTRY_CHECK_STATUSES / 8];
+
+    unsigned                 stream:1;
+    unsigned                 http:1;
+    unsigned                 ssl:1;
+    unsigned                 has_status:1;
+    unsigned                 fail_open:1;
+
+#if (NGX_SSL)
+    ngx_ssl_t                context;
+#endif
+
+    /* the watcher's, for all watches of the upstream */
+    ngx_registry_tallies_t   tallies;
+};
+
+
+/* reads the line in cf->args, which stands in the upstream of that name */
+char *ngx_registry_add_check(ngx_conf_t *cf, ngx_str_t *upstream,
+    ngx_uint_t stream);
+
+/* gives each check to its upstream, once all of them are declared */
+ngx_int_t ngx_registry_bind_checks(ngx_log_t *log, ngx_registry_conf_t *rcf);
+
+
+#endif /* _NGX_REGISTRY_CHECK_H_INCLUDED_ */

@@ -1,0 +1,503 @@
+
+/*
+ * Copyright (C) The ngx_registry_module authors
+ */
+
+
+#include <conf/ngx_registry_conf.h>
+
+
+/* the "registry_watch" line */
+
+
+#define NGX_REGISTRY_MAX_TIME  (7 * 24 * 60 * 60 * 1000)
+
+
+typedef struct ngx_registry_param_s  ngx_registry_param_t;
+
+/* returns NULL, or what the value must be */
+typedef const char *(*ngx_registry_param_pt)(ngx_conf_t *cf,
+    ngx_registry_watch_t *watch, void *field, ngx_str_t *value);
+
+struct ngx_registry_param_s {
+    ngx_str_t              name;       /* with "=" if it takes a value */
+    ngx_registry_param_pt  set;
+    size_t                 offset;
+};
+
+
+static ngx_int_t ngx_registry_watch_params(ngx_conf_t *cf,
+    ngx_registry_watch_t *watch);
+static ngx_int_t ngx_registry_watch_flag(ngx_registry_watch_t *watch,
+    ngx_str_t *name);
+static ngx_int_t ngx_registry_watch_check(ngx_conf_t *cf,
+    ngx_registry_watch_t *watch);
+static const char *ngx_registry_param_weight(ngx_conf_t *cf,
+    ngx_registry_watch_t *watch, void *field, ngx_str_t *value);
+static const char *ngx_registry_param_number(ngx_conf_t *cf,
+    ngx_registry_watch_t *watch, void *field, ngx_str_t *value);
+static const char *ngx_registry_param_seconds(ngx_conf_t *cf,
+    ngx_registry_watch_t *watch, void *field, ngx_str_t *value);
+static const char *ngx_registry_param_time(ngx_conf_t *cf,
+    ngx_registry_watch_t *watch, void *field, ngx_str_t *value);
+static const char *ngx_registry_param_port(ngx_conf_t *cf,
+    ngx_registry_watch_t *watch, void *field, ngx_str_t *value);
+static const char *ngx_registry_param_text(ngx_conf_t *cf,
+    ngx_registry_watch_t *watch, void *field, ngx_str_t *value);
+static const char *ngx_registry_param_format(ngx_conf_t *cf,
+    ngx_registry_watch_t *watch, void *field, ngx_str_t *value);
+static const char *ngx_registry_param_disconnected(ngx_conf_t *cf,
+    ngx_registry_watch_t *watch, void *field, ngx_str_t *value);
+static const char *ngx_registry_param_allow(ngx_conf_t *cf,
+    ngx_registry_watch_t *watch, void *field, ngx_str_t *value);
+static const char *ngx_registry_param_condition(ngx_conf_t *cf,
+    ngx_registry_watch_t *watch, void *field, ngx_str_t *value);
+
+
+#define ngx_registry_param(name, set, field)                                  \
+    { ngx_string(name "="), ngx_registry_param_##set,                         \
+      offsetof(ngx_registry_watch_t, field) }
+
+
+static const ngx_registry_param_t  ngx_registry_params[] = {
+    ngx_registry_param("weight", weight, weight),
+    ngx_registry_param("max_fails", number, max_fails),
+    ngx_registry_param("max_conns", number, max_conns),
+    ngx_registry_param("fail_timeout", seconds, fail_timeout),
+    ngx_registry_param("port", port, policy.record.port),
+    ngx_registry_param("default_port", port, policy.record.default_port),
+    ngx_registry_param("hold", time, policy.hold),
+    ngx_registry_param("max_age", time, policy.max_age),
+    ngx_registry_param("slow_start", time, slow_start),
+    ngx_registry_param("disconnected", disconnected, policy),
+    ngx_registry_param("format", format, format),
+    ngx_registry_param("address_field", text, policy.record.address_field),
+    ngx_registry_param("port_field", text, policy.record.port_field),
+    ngx_registry_param("weight_field", text, policy.record.weight_field),
+    ngx_registry_param("time_field", text, policy.record.time_field),
+    ngx_registry_param("endpoint", text, policy.record.endpoint),
+    ngx_registry_param("select", text, select),
+    ngx_registry_param("allow", allow, policy.allow),
+    ngx_registry_param("match", condition, policy.match),
+    ngx_registry_param("prefer", condition, policy.prefer),
+    { ngx_null_string, NULL, 0 }
+};
+
+
+ngx_registry_upstream_t *
+ngx_registry_add_upstream(ngx_conf_t *cf, ngx_str_t *name, ngx_uint_t stream)
+{
+    ngx_registry_upstream_t  *upstream, **slot;
+
+    upstream = ngx_pcalloc(cf->pool, sizeof(ngx_registry_upstream_t));
+    slot = ngx_array_push(&ngx_registry_get_conf(cf->cycle)->upstreams);
+
+    if (upstream == NULL || slot == NULL
+        || ngx_array_init(&upstream->watches, cf->pool, 1,
+                          sizeof(ngx_registry_watch_t *))
+           != NGX_OK)
+    {
+        return NULL;
+    }
+
+    upstream->name = *name;
+    upstream->stream = stream;
+
+    *slot = upstream;
+
+    return upstream;
+}
+
+
+ngx_registry_watch_t *
+ngx_registry_add_watch(ngx_conf_t *cf, ngx_registry_upstream_t *upstream)
+{
+    ngx_str_t             *value, *path;
+    ngx_registry_watch_t  *watch, **slot;
+
+    value = cf->args->elts;
+    path = &value[2];
+
+    while (path->len > 1 && path->data[path->len - 1] == '/') {
+        path->data[--path->len] = '\0';
+    }
+
+    if (path->len == 0 || path->len > NGX_REGISTRY_MAX_KEY) {
+        ngx_conf_log_error(NGX_LOG_EMERG, cf, 0, "invalid path \"%*s\"",
+                           ngx_min(path->len, 64), path->data);
+        return NULL;
+    }
+
+    watch = ngx_pcalloc(cf->pool, sizeof(ngx_registry_watch_t));
+    if (watch == NULL) {
+        return NULL;
+    }
+
+    watch->registry_name = value[1];
+    watch->upstream = upstream;
+    watch->weight = NGX_REGISTRY_WEIGHT_UNIT;
+    watch->max_fails = 1;
+    watch->fail_timeout = 10;
+    watch->policy.path = *path;
+    watch->policy.hold = NGX_CONF_UNSET_MSEC;
+
+    ngx_registry_set_place(cf, &watch->place);
+
+    if (ngx_registry_watch_params(cf, watch) != NGX_OK
+        || ngx_registry_watch_check(cf, watch) != NGX_OK)
+    {
+        return NULL;
+    }
+
+    ngx_conf_init_msec_value(watch->policy.hold, 30000);
+
+    slot = ngx_array_push(&upstream->watches);
+    if (slot == NULL) {
+        return NULL;
+    }
+
+    *slot = watch;
+
+    return watch;
+}
+
+
+static ngx_int_t
+ngx_registry_watch_params(ngx_conf_t *cf, ngx_registry_watch_t *watch)
+{
+    ngx_str_t                   *value, text;
+    ngx_uint_t                   i, seen, bit;
+    const char                  *must;
+    const ngx_registry_param_t  *param;
+
+    value = cf->args->elts;
+    seen = 0;
+
+    /* first the flags: "leader" sets a default that a parameter may change */
+
+    for (i = 3; i < cf->args->nelts; i++) {
+        (void) ngx_registry_watch_flag(watch, &value[i]);
+    }
+
+    watch->drop = watch->policy.leader;
+
+    for (i = 3; i < cf->args->nelts; i++) {
+
+        for (param = ngx_registry_params; param->set; param++) {
+            if (ngx_strncmp(value[i].data, param->name.data, param->name.len)
+                == 0)
+            {
+                break;
+            }
+        }
+
+        if (param->set == NULL) {
+            if (ngx_registry_watch_flag(watch, &value[i]) == NGX_OK) {
+                continue;
+            }
+
+            ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
+                               "invalid parameter \"%V\"", &value[i]);
+            return NGX_ERROR;
+        }
+
+        bit = (ngx_uint_t) 1 << (param - ngx_registry_params);
+
+        if ((seen & bit) && param->set != ngx_registry_param_allow
+            && param->set != ngx_registry_param_condition)
+        {
+            ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
+                               "duplicate parameter \"%V\"", &value[i]);
+            return NGX_ERROR;
+        }
+
+        seen |= bit;
+
+        text.data = value[i].data + param->name.len;
+        text.len = value[i].len - param->name.len;
+
+        must = param->set(cf, watch, (u_char *) watch + param->offset, &text);
+
+        if (must) {
+            ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
+                               "invalid parameter \"%V\", %s", &value[i], must);
+            return NGX_ERROR;
+        }
+    }
+
+    watch->policy.select = (watch->select.len != 0);
+
+    return NGX_OK;
+}
+
+
+static ngx_int_t
+ngx_registry_watch_flag(ngx_registry_watch_t *watch, ngx_str_t *name)
+{
+    if (ngx_strcmp(name->data, "backup") == 0) {
+        watch->backup = 1;
+
+    } else if (ngx_strcmp(name->data, "ephemeral_only") == 0) {
+        watch->policy.ephemeral_only = 1;
+
+    } else if (ngx_strcmp(name->data, "leader") == 0) {
+        watch->policy.leader = 1;
+
+    } else if (ngx_strcmp(name->data, "close_removed") == 0) {
+        watch->close_removed = 1;
+
+    } else {
+        return NGX_DECLINED;
+    }
+
+    return NGX_OK;
+}
+
+
+static ngx_int_t
+ngx_registry_watch_check(ngx_conf_t *cf, ngx_registry_watch_t *watch)
+{
+    const char             *error;
+    ngx_registry_watch_t   *first, **watches;
+    ngx_registry_policy_t  *policy;
+
+    policy = &watch->policy;
+    watches = watch->upstream->watches.elts;
+    first = watch->upstream->watches.nelts ? watches[0] : NULL;
+
+    if (first && (policy->leader || first->policy.leader)) {
+        error = "a watch with \"leader\" must be the only one in its upstream";
+
+    } else if (first && (policy->select || first->policy.select)) {
+        error = "a watch with \"select\" must be the only one in its upstream";
+
+    } else if (policy->leader && policy->select) {
+        error = "\"leader\" cannot be used with \"select\"";
+
+    } else if (policy->leader && policy->hold != NGX_CONF_UNSET_MSEC) {
+        error = "\"hold\" does not apply to a watch with \"leader\"";
+
+    } else if (watch->close_removed && !watch->upstream->stream) {
+        error = "\"close_removed\" applies only to stream upstreams";
+
+    } else if (policy->record.port && policy->record.default_port) {
+        error = "\"default_port\" cannot be used with \"port\"";
+
+    } else {
+        return NGX_OK;
+    }
+
+    ngx_conf_log_error(NGX_LOG_EMERG, cf, 0, "%s", error);
+
+    return NGX_ERROR;
+}
+
+
+static const char *
+ngx_registry_param_weight(ngx_conf_t *cf, ngx_registry_watch_t *watch,
+    void *field, ngx_str_t *value)
+{
+    ngx_int_t  n;
+
+    n = ngx_atofp(value->data, value->len, 2);
+
+    if (n < 1 || n > NGX_REGISTRY_MAX_WEIGHT) {
+        return "it must be a number from 0.01 to 10000";
+    }
+
+    *(ngx_uint_t *) field = n;
+
+    return NULL;
+}
+
+
+static const char *
+ngx_registry_param_number(ngx_conf_t *cf, ngx_registry_watch_t *watch,
+    void *field, ngx_str_t *value)
+{
+    ngx_int_t  n;
+
+    n = ngx_atoi(value->data, value->len);
+
+    if (n == NGX_ERROR) {
+        return "it must be a whole number";
+    }
+
+    *(ngx_uint_t *) field = n;
+
+    return NULL;
+}
+
+
+static const char *
+ngx_registry_param_seconds(ngx_conf_t *cf, ngx_registry_watch_t *watch,
+    void *field, ngx_str_t *value)
+{
+    ngx_int_t  n;
+
+    n = ngx_parse_time(value, 1);
+
+    if (n == NGX_ERROR) {
+        return "it must be a time in whole seconds";
+    }
+
+    *(time_t *) field = n;
+
+    return NULL;
+}
+
+
+static const char *
+ngx_registry_param_time(ngx_conf_t *cf, ngx_registry_watch_t *watch,
+    void *field, ngx_str_t *value)
+{
+    ngx_int_t  n;
+
+    n = (ngx_strcmp(value->data, "off") == 0) ? 0 : ngx_parse_time(value, 0);
+
+    if (n == NGX_ERROR || n > NGX_REGISTRY_MAX_TIME) {
+        return "it must be a time of up to 7d, or \"off\"";
+    }
+
+    *(ngx_msec_t *) field = n;
+
+    return NULL;
+}
+
+
+static const char *
+ngx_registry_param_port(ngx_conf_t *cf, ngx_registry_watch_t *watch,
+    void *field, ngx_str_t *value)
+{
+    ngx_int_t  n;
+
+    n = ngx_atoi(value->data, value->len);
+
+    if (n < 1 || n > 65535) {
+        return "it must be a port from 1 to 65535";
+    }
+
+    *(in_port_t *) field = (in_port_t) n;
+
+    return NULL;
+}
+
+
+static const char *
+ngx_registry_param_text(ngx_conf_t *cf, ngx_registry_watch_t *watch,
+    void *field, ngx_str_t *value)
+{
+    *(ngx_str_t *) field = *value;
+
+    return value->len ? NULL : "it must not be empty";
+}
+
+
+static const char *
+ngx_registry_param_format(ngx_conf_t *cf, ngx_registry_watch_t *watch,
+    void *field, ngx_str_t *value)
+{
+    if (ngx_strcmp(value->data, "auto") == 0) {
+        return NULL;
+    }
+
+    watch->format = *value;
+    watch->policy.record.format = ngx_registry_format_find(value);
+
+    return watch->policy.record.format ? NULL : "there is no such format";
+}
+
+
+static const char *
+ngx_registry_param_disconnected(ngx_conf_t *cf, ngx_registry_watch_t *watch,
+    void *field, ngx_str_t *value)
+{
+    watch->drop = (ngx_strcmp(value->data, "drop") == 0);
+
+    if (!watch->drop && ngx_strcmp(value->data, "keep") != 0) {
+        return "it must be \"keep\" or \"drop\"";
+    }
+
+    return NULL;
+}
+
+
+static const char *
+ngx_registry_param_allow(ngx_conf_t *cf, ngx_registry_watch_t *watch,
+    void *field, ngx_str_t *value)
+{
+    u_char               *slash, *last;
+    ngx_int_t             bits, max;
+    ngx_str_t             text;
+    ngx_registry_cidr_t  *cidr;
+
+    cidr = ngx_pcalloc(cf->pool, sizeof(ngx_registry_cidr_t));
+    if (cidr == NULL) {
+        return "out of memory";
+    }
+
+    last = value->data + value->len;
+    slash = ngx_strlchr(value->data, last, '/');
+
+    text.data = value->data;
+    text.len = (slash ? slash : last) - value->data;
+
+    if (ngx_registry_ip_parse(&text, &cidr->ip) != NGX_OK) {
+        return "it must be an IP address or a network";
+    }
+
+    max = (cidr->ip.version == 4) ? 32 : 128;
+    bits = slash ? ngx_atoi(slash + 1, last - slash - 1) : max;
+
+    if (bits == NGX_ERROR || bits > max) {
+        return "its prefix length is invalid";
+    }
+
+    cidr->bits = bits;
+    cidr->next = watch->policy.allow;
+    watch->policy.allow = cidr;
+
+    return NULL;
+}
+
+
+static const char *
+ngx_registry_param_condition(ngx_conf_t *cf, ngx_registry_watch_t *watch,
+    void *field, ngx_str_t *value)
+{
+    u_char                    *sign, *last;
+    ngx_uint_t                 n;
+    ngx_registry_condition_t  *cond, **link;
+
+    cond = ngx_pcalloc(cf->pool, sizeof(ngx_registry_condition_t));
+    if (cond == NULL) {
+        return "out of memory";
+    }
+
+    last = value->data + value->len;
+    sign = ngx_strlchr(value->data, last, '=');
+
+    cond->negated = (sign && sign > value->data && sign[-1] == '!');
+
+    if (sign == NULL || sign - cond->negated == value->data) {
+        return "it must be KEY=VALUE or KEY!=VALUE";
+    }
+
+    cond->name.data = value->data;
+    cond->name.len = sign - cond->negated - value->data;
+    cond->value.data = sign + 1;
+    cond->value.len = last - sign - 1;
+
+    for (link = field, n = 0; *link; link = &(*link)->next) {
+        n++;
+    }
+
+    if (field == &watch->policy.prefer && n == NGX_REGISTRY_MAX_PREFER) {
+        return "a watch may have " ngx_value(NGX_REGISTRY_MAX_PREFER)
+               " of them at most";
+    }
+
+    *link = cond;
+
+    return NULL;
+}

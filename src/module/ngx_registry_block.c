@@ -1,0 +1,636 @@
+
+/*
+ * Copyright (C) The ngx_registry_module authors
+ */
+
+
+#include <announce/ngx_registry_presence.h>
+#include <conf/ngx_registry_conf.h>
+#include <table/ngx_registry_writer.h>
+
+
+/* the "registry" block */
+
+
+#define NGX_REGISTRY_MAX_NAME     64
+#define NGX_REGISTRY_MIN_TIMEOUT  200
+#define NGX_REGISTRY_MAX_TIMEOUT  (24 * 60 * 60 * 1000)
+#define NGX_REGISTRY_MIN_POLL     10
+
+
+typedef struct {
+    ngx_command_t   command;
+    ngx_uint_t      needs;     /* what the type must have */
+} ngx_registry_directive_t;
+
+
+static ngx_registry_t *ngx_registry_create(ngx_conf_t *cf, ngx_str_t *name);
+static const ngx_registry_backend_t *ngx_registry_find_backend(ngx_conf_t *cf,
+    ngx_str_t *type);
+static char *ngx_registry_directive(ngx_conf_t *cf, ngx_command_t *dummy,
+    void *conf);
+static ngx_int_t ngx_registry_finish(ngx_conf_t *cf, ngx_registry_t *registry);
+static char *ngx_registry_servers(ngx_conf_t *cf, ngx_command_t *cmd,
+    void *conf);
+static char *ngx_registry_resolvers(ngx_conf_t *cf, ngx_command_t *cmd,
+    void *conf);
+static char *ngx_registry_time_slot(ngx_conf_t *cf, ngx_command_t *cmd,
+    void *conf);
+static char *ngx_registry_text_slot(ngx_conf_t *cf, ngx_command_t *cmd,
+    void *conf);
+static char *ngx_registry_secret_slot(ngx_conf_t *cf, ngx_command_t *cmd,
+    void *conf);
+static char *ngx_registry_zone_size(ngx_conf_t *cf, ngx_command_t *cmd,
+    void *conf);
+
+
+static ngx_msec_t  ngx_registry_min_timeout = NGX_REGISTRY_MIN_TIMEOUT;
+static ngx_msec_t  ngx_registry_min_poll = NGX_REGISTRY_MIN_POLL;
+
+
+static ngx_registry_directive_t  ngx_registry_directives[] = {
+
+    { { ngx_string("server"), NGX_CONF_1MORE, ngx_registry_servers,
+        0, 0, NULL },
+      NGX_REGISTRY_HAS_SERVER },
+
+    { { ngx_string("session_timeout"), NGX_CONF_TAKE1, ngx_registry_time_slot,
+        0, offsetof(ngx_registry_t, session_timeout),
+        &ngx_registry_min_timeout },
+      0 },
+
+    { { ngx_string("poll_interval"), NGX_CONF_TAKE1, ngx_registry_time_slot,
+        0, offsetof(ngx_registry_t, poll_interval), &ngx_registry_min_poll },
+      NGX_REGISTRY_HAS_POLL },
+
+    { { ngx_string("user"), NGX_CONF_TAKE1, ngx_registry_text_slot,
+        0, offsetof(ngx_registry_t, user), NULL },
+      NGX_REGISTRY_HAS_USER },
+
+    { { ngx_string("password_file"), NGX_CONF_TAKE1, ngx_registry_secret_slot,
+        0, offsetof(ngx_registry_t, password), NULL },
+      NGX_REGISTRY_HAS_USER },
+
+    { { ngx_string("token_file"), NGX_CONF_TAKE1, ngx_registry_secret_slot,
+        0, offsetof(ngx_registry_t, token), NULL },
+      NGX_REGISTRY_HAS_TOKEN },
+
+    { { ngx_string("ssl_trusted_certificate"), NGX_CONF_TAKE1,
+        ngx_registry_secret_slot,
+        0, offsetof(ngx_registry_t, ssl_trusted_certificate), NULL },
+      NGX_REGISTRY_HAS_SSL },
+
+    { { ngx_string("ssl_certificate"), NGX_CONF_TAKE1, ngx_registry_secret_slot,
+        0, offsetof(ngx_registry_t, ssl_certificate), NULL },
+      NGX_REGISTRY_HAS_SSL },
+
+    { { ngx_string("ssl_certificate_key"), NGX_CONF_TAKE1,
+        ngx_registry_secret_slot,
+        0, offsetof(ngx_registry_t, ssl_certificate_key), NULL },
+      NGX_REGISTRY_HAS_SSL },
+
+    { { ngx_string("ssl_verify"), NGX_CONF_TAKE1, ngx_conf_set_flag_slot,
+        0, offsetof(ngx_registry_t, ssl_verify), NULL },
+      NGX_REGISTRY_HAS_SSL },
+
+    { { ngx_string("resolver"), NGX_CONF_1MORE, ngx_registry_resolvers,
+        0, 0, NULL },
+      0 },
+
+    { { ngx_string("namespace"), NGX_CONF_TAKE1, ngx_registry_text_slot,
+        0, offsetof(ngx_registry_t, name_space), NULL },
+      NGX_REGISTRY_HAS_NAMESPACE },
+
+    { { ngx_string("datacenter"), NGX_CONF_TAKE1, ngx_registry_text_slot,
+        0, offsetof(ngx_registry_t, datacenter), NULL },
+      NGX_REGISTRY_HAS_DATACENTER },
+
+    { { ngx_string("schema"), NGX_CONF_TAKE1, ngx_registry_text_slot,
+        0, offsetof(ngx_registry_t, schema), NULL },
+      NGX_REGISTRY_HAS_SQL },
+
+    { { ngx_string("query"), NGX_CONF_TAKE1, ngx_registry_text_slot,
+        0, offsetof(ngx_registry_t, query), NULL },
+      NGX_REGISTRY_HAS_SQL },
+
+    { { ngx_string("zone_size"), NGX_CONF_TAKE1, ngx_registry_zone_size,
+        0, 0, NULL },
+      0 },
+
+    { { ngx_string("announce"), NGX_CONF_1MORE, ngx_registry_announce,
+        0, 0, NULL },
+      NGX_REGISTRY_HAS_ANNOUNCE },
+
+    { { ngx_string("elect"), NGX_CONF_1MORE, ngx_registry_elect,
+        0, 0, NULL },
+      NGX_REGISTRY_HAS_ELECT },
+
+    { ngx_null_command, 0 }
+};
+
+
+/* the types that come in modules of their own */
+
+static const char  *ngx_registry_optional_types[] = {
+    "zookeeper", "postgres", "mysql", NULL
+};
+
+
+char *
+ngx_registry_block(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
+{
+    char            *rv;
+    ngx_str_t       *value;
+    ngx_conf_t       save;
+    ngx_registry_t  *registry;
+
+    value = cf->args->elts;
+
+    registry = ngx_registry_create(cf, &value[1]);
+    if (registry == NULL) {
+        return NGX_CONF_ERROR;
+    }
+
+    registry->backend = ngx_registry_find_backend(cf, &value[2]);
+    if (registry->backend == NULL) {
+        return NGX_CONF_ERROR;
+    }
+
+    save = *cf;
+    cf->handler = ngx_registry_directive;
+    cf->handler_conf = registry;
+
+    rv = ngx_conf_parse(cf, NULL);
+
+    *cf = save;
+
+    if (rv != NGX_CONF_OK) {
+        return rv;
+    }
+
+    return (ngx_registry_finish(cf, registry) == NGX_OK) ? NGX_CONF_OK
+                                                         : NGX_CONF_ERROR;
+}
+
+
+static ngx_registry_t *
+ngx_registry_create(ngx_conf_t *cf, ngx_str_t *name)
+{
+    ngx_registry_t       *registry, **slot;
+    ngx_registry_conf_t  *rcf;
+
+    rcf = ngx_registry_get_conf(cf->cycle);
+
+    /* the name is a part of file names */
+
+    if (name->len == 0 || name->len > NGX_REGISTRY_MAX_NAME
+        || strspn((char *) name->data, "abcdefghijklmnopqrstuvwxyz0123456789"
+                                       "ABCDEFGHIJKLMNOPQRSTUVWXYZ_-.")
+           != name->len)
+    {
+        ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
+                           "invalid registry name \"%V\", it may have up to %d "
+                           "letters, digits, \"_\", \"-\" and \".\"",
+                           name, NGX_REGISTRY_MAX_NAME);
+        return NULL;
+    }
+
+    if (ngx_registry_find(rcf, name)) {
+        ngx_conf_log_error(NGX_LOG_EMERG, cf, 0, "duplicate registry \"%V\"",
+                           name);
+        return NULL;
+    }
+
+    registry = ngx_pcalloc(cf->pool, sizeof(ngx_registry_t));
+    slot = ngx_array_push(&rcf->registries);
+
+    if (registry == NULL || slot == NULL
+        || ngx_array_init(&registry->servers, cf->pool, 2,
+                          sizeof(ngx_registry_server_t))
+           != NGX_OK
+        || ngx_array_init(&registry->resolvers, cf->pool, 1, sizeof(ngx_addr_t))
+           != NGX_OK
+        || ngx_array_init(&registry->watches, cf->pool, 4,
+                          sizeof(ngx_registry_watch_t *))
+           != NGX_OK)
+    {
+        return NULL;
+    }
+
+    *slot = registry;
+
+    registry->name = *name;
+    registry->session_timeout = NGX_CONF_UNSET_MSEC;
+    registry->poll_interval = NGX_CONF_UNSET_MSEC;
+    registry->ssl_verify = NGX_CONF_UNSET;
+    registry->zone_size = NGX_CONF_UNSET_SIZE;
+    registry->password.trim = 1;
+    registry->token.trim = 1;
+
+    ngx_registry_set_place(cf, &registry->place);
+
+    return registry;
+}
+
+
+ngx_registry_t *
+ngx_registry_find(ngx_registry_conf_t *rcf, ngx_str_t *name)
+{
+    ngx_uint_t        i;
+    ngx_registry_t  **registries;
+
+    registries = rcf->registries.elts;
+
+    for (i = 0; i < rcf->registries.nelts; i++) {
+        if (ngx_registry_str_eq(&registries[i]->name, name)) {
+            return registries[i];
+        }
+    }
+
+    return NULL;
+}
+
+
+static const ngx_registry_backend_t *
+ngx_registry_find_backend(ngx_conf_t *cf, ngx_str_t *type)
+{
+    u_char         *p, name[NGX_REGISTRY_MAX_NAME];
+    ngx_uint_t      i;
+    ngx_module_t  **modules;
+
+    for (i = 0; ngx_registry_backends[i]; i++) {
+        if (ngx_registry_str_eq(&ngx_registry_backends[i]->name, type)) {
+            return ngx_registry_backends[i];
+        }
+    }
+
+    for (i = 0; ngx_registry_optional_types[i]; i++) {
+        if (ngx_strcmp(type->data, ngx_registry_optional_types[i]) == 0) {
+            break;
+        }
+    }
+
+    if (ngx_registry_optional_types[i] == NULL) {
+        ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
+                           "unknown registry type \"%V\"", type);
+        return NULL;
+    }
+
+    p = ngx_snprintf(name, sizeof(name) - 1, "ngx_registry_%V_module", type);
+    *p = '\0';
+
+    modules = cf->cycle->modules;
+
+    for (i = 0; modules[i]; i++) {
+        if (ngx_strcmp(modules[i]->name, name) == 0) {
+            return ((ngx_registry_module_ctx_t *) modules[i]->ctx)->backend;
+        }
+    }
+
+    ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
+                       "registry type \"%V\" needs the line "
+                       "\"load_module modules/%s.so;\" before it", type, name);
+    return NULL;
+}
+
+
+static char *
+ngx_registry_directive(ngx_conf_t *cf, ngx_command_t *dummy, void *conf)
+{
+    ngx_registry_t *registry = conf;
+
+    char                      *rv;
+    ngx_str_t                 *value;
+    ngx_registry_directive_t  *d;
+
+    value = cf->args->elts;
+
+    if (cf->args->nelts == 2 && ngx_strcmp(value[0].data, "include") == 0) {
+        return ngx_conf_include(cf, dummy, conf);
+    }
+
+    for (d = ngx_registry_directives; d->command.name.len; d++) {
+        if (ngx_registry_str_eq(&d->command.name, &value[0])) {
+            break;
+        }
+    }
+
+    if (d->command.name.len == 0) {
+        rv = "is unknown in a \"registry\" block";
+
+    } else if (d->needs && !(registry->backend->flags & d->needs)) {
+        ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
+                           "\"%V\" directive does not apply to registry type "
+                           "\"%V\"", &value[0], &registry->backend->name);
+        return NGX_CONF_ERROR;
+
+    } else if (cf->args->nelts < 2
+               || (cf->args->nelts > 2 && d->command.type == NGX_CONF_TAKE1))
+    {
+        rv = "has an invalid number of arguments";
+
+    } else {
+        registry->ssl |= (d->needs == NGX_REGISTRY_HAS_SSL);
+        rv = d->command.set(cf, &d->command, registry);
+    }
+
+    if (rv == NGX_CONF_OK || rv == NGX_CONF_ERROR) {
+        return rv;
+    }
+
+    ngx_conf_log_error(NGX_LOG_EMERG, cf, 0, "\"%V\" directive %s", &value[0],
+                       rv);
+
+    return NGX_CONF_ERROR;
+}
+
+
+static ngx_int_t
+ngx_registry_finish(ngx_conf_t *cf, ngx_registry_t *registry)
+{
+    const char                    *has, *lacks;
+    const ngx_registry_backend_t  *backend;
+
+    backend = registry->backend;
+
+    ngx_conf_init_msec_value(registry->session_timeout, 10000);
+    ngx_conf_init_msec_value(registry->poll_interval, 1000);
+    ngx_conf_init_size_value(registry->zone_size, 32 * 1024 * 1024);
+    ngx_conf_init_value(registry->ssl_verify, 1);
+
+    has = NULL;
+    lacks = NULL;
+
+    if (registry->password.path.len && registry->user.len == 0) {
+        has = "password_file";
+        lacks = "user";
+
+    } else if (registry->ssl_certificate.path.len
+               && registry->ssl_certificate_key.path.len == 0)
+    {
+        has = "ssl_certificate";
+        lacks = "ssl_certificate_key";
+
+    } else if (registry->ssl_certificate_key.path.len
+               && registry->ssl_certificate.path.len == 0)
+    {
+        has = "ssl_certificate_key";
+        lacks = "ssl_certificate";
+    }
+
+    if (has) {
+        return ngx_registry_conf_error(cf->log, &registry->place,
+                                       "registry \"%V\" has \"%s\" but no "
+                                       "\"%s\"", &registry->name, has, lacks);
+    }
+
+    if (backend->init_conf && backend->init_conf(cf, registry) != NGX_OK) {
+        return NGX_ERROR;
+    }
+
+    if ((backend->flags & NGX_REGISTRY_HAS_SERVER)
+        && registry->servers.nelts == 0)
+    {
+        return ngx_registry_conf_error(cf->log, &registry->place,
+                                       "registry \"%V\" has no \"server\"",
+                                       &registry->name);
+    }
+
+    if (registry->presence
+        && ngx_registry_presence_finish(cf, registry) != NGX_OK)
+    {
+        return NGX_ERROR;
+    }
+
+    return ngx_registry_zone_add(cf, registry);
+}
+
+
+static char *
+ngx_registry_servers(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
+{
+    ngx_str_t   *value;
+    ngx_uint_t   i;
+
+    value = cf->args->elts;
+
+    for (i = 1; i < cf->args->nelts; i++) {
+        if (ngx_registry_add_server(cf, conf, &value[i]) != NGX_OK) {
+            return NGX_CONF_ERROR;
+        }
+    }
+
+    return NGX_CONF_OK;
+}
+
+
+static char *
+ngx_registry_resolvers(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
+{
+    ngx_registry_t *registry = conf;
+
+    ngx_int_t    rc;
+    ngx_str_t   *value, text;
+    ngx_uint_t   i;
+    ngx_addr_t  *addr;
+
+    value = cf->args->elts;
+
+    for (i = 1; i < cf->args->nelts; i++) {
+        addr = ngx_array_push(&registry->resolvers);
+        if (addr == NULL) {
+            return NGX_CONF_ERROR;
+        }
+
+        text = value[i];
+
+        if (text.len > 2 && text.data[0] == '['
+            && text.data[text.len - 1] == ']')
+        {
+            text.data++;
+            text.len -= 2;
+        }
+
+        rc = ngx_parse_addr_port(cf->pool, addr, text.data, text.len);
+
+        if (rc != NGX_OK) {
+            ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
+                               "invalid resolver \"%V\", it must be an IP "
+                               "address with an optional port", &value[i]);
+            return NGX_CONF_ERROR;
+        }
+
+        if (ngx_inet_get_port(addr->sockaddr) == 0) {
+            ngx_inet_set_port(addr->sockaddr, 53);
+        }
+    }
+
+    return NGX_CONF_OK;
+}
+
+
+static char *
+ngx_registry_time_slot(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
+{
+    ngx_int_t    time;
+    ngx_str_t   *value;
+    ngx_msec_t  *field, *min;
+
+    field = (ngx_msec_t *) ((char *) conf + cmd->offset);
+    min = cmd->post;
+
+    if (*field != NGX_CONF_UNSET_MSEC) {
+        return "is duplicate";
+    }
+
+    value = cf->args->elts;
+    time = ngx_parse_time(&value[1], 0);
+
+    if (time < (ngx_int_t) *min || time > NGX_REGISTRY_MAX_TIMEOUT) {
+        ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
+                           "invalid value \"%V\" in \"%V\" directive, it must "
+                           "be a time from %Mms to 1d",
+                           &value[1], &cmd->name, *min);
+        return NGX_CONF_ERROR;
+    }
+
+    *field = time;
+
+    return NGX_CONF_OK;
+}
+
+
+static char *
+ngx_registry_text_slot(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
+{
+    ngx_str_t  *value;
+
+    value = cf->args->elts;
+
+    if (value[1].len == 0) {
+        return "has an empty value";
+    }
+
+    return ngx_conf_set_str_slot(cf, cmd, conf);
+}
+
+
+static char *
+ngx_registry_secret_slot(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
+{
+    ngx_str_t              *value;
+    ngx_registry_secret_t  *secret;
+
+    secret = (ngx_registry_secret_t *) ((char *) conf + cmd->offset);
+
+    if (secret->path.len) {
+        return "is duplicate";
+    }
+
+    value = cf->args->elts;
+
+    return (ngx_registry_secret_load(cf, secret, &value[1]) == NGX_OK)
+           ? NGX_CONF_OK : NGX_CONF_ERROR;
+}
+
+
+static char *
+ngx_registry_zone_size(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
+{
+    ngx_registry_t *registry = conf;
+
+    size_t      min;
+    ssize_t     size;
+    ngx_str_t  *value;
+
+    if (registry->zone_size != NGX_CONF_UNSET_SIZE) {
+        return "is duplicate";
+    }
+
+    value = cf->args->elts;
+
+    size = ngx_parse_size(&value[1]);
+    min = ngx_registry_zone_min_size(0);
+
+    if (size < (ssize_t) min) {
+        ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
+                           "invalid value \"%V\" in \"zone_size\" directive, "
+                           "it must be a size of at least %uzk",
+                           &value[1], min / 1024);
+        return NGX_CONF_ERROR;
+    }
+
+    registry->zone_size = size;
+
+    return NGX_CONF_OK;
+}
+
+
+void
+ngx_registry_set_place(ngx_conf_t *cf, ngx_registry_place_t *place)
+{
+    ngx_str_t  *name;
+
+    name = &cf->conf_file->file.name;
+
+    place->line = cf->conf_file->line;
+
+    if (name->data == NULL
+        || ngx_registry_conf_str(cf, &place->file, name->data, name->len)
+           != NGX_OK)
+    {
+        ngx_str_set(&place->file, "command line");
+    }
+}
+
+
+ngx_int_t ngx_cdecl
+ngx_registry_conf_error(ngx_log_t *log, ngx_registry_place_t *place,
+    const char *fmt, ...)
+{
+    u_char   *p, text[NGX_MAX_CONF_ERRSTR];
+    va_list   args;
+
+    va_start(args, fmt);
+    p = ngx_vslprintf(text, text + sizeof(text), fmt, args);
+    va_end(args);
+
+    ngx_log_error(NGX_LOG_EMERG, log, 0, "%*s in %V:%ui", p - text, text,
+                  &place->file, place->line);
+
+    return NGX_ERROR;
+}
+
+
+ngx_int_t
+ngx_registry_conf_str(ngx_conf_t *cf, ngx_str_t *dst, u_char *data, size_t len)
+{
+    dst->data = ngx_pnalloc(cf->pool, len + 1);
+    if (dst->data == NULL) {
+        return NGX_ERROR;
+    }
+
+    dst->len = len;
+
+    *ngx_cpymem(dst->data, data, len) = '\0';
+
+    return NGX_OK;
+}
+
+
+ngx_uint_t
+ngx_registry_param_is(ngx_str_t *param, const char *name, ngx_str_t *value)
+{
+    size_t  len;
+
+    len = ngx_strlen(name);
+
+    if (ngx_strncmp(param->data, name, len) != 0) {
+        return 0;
+    }
+
+    value->data = param->data + len;
+    value->len = param->len - len;
+
+    return 1;
+}

@@ -1,0 +1,236 @@
+
+/*
+ * Copyright (C) The ngx_registry_module authors
+ */
+
+
+#include <announce/ngx_registry_presence.h>
+#include <watcher/ngx_registry_watcher.h>
+
+
+/*
+ * nginx runs, and respawns, one helper process if any path has a manager.
+ * The watcher lives in that process, or in the only one if there is no master.
+ */
+
+
+#define NGX_REGISTRY_WAIT         1000
+#define NGX_REGISTRY_WAIT_STEP    2
+#define NGX_REGISTRY_MANAGE_NEXT  (60 * 60 * 1000)
+
+
+typedef struct {
+    ngx_registry_client_t  *clients;
+    ngx_uint_t              nclients;
+    ngx_event_t             save;
+    ngx_uint_t              started;   /* unsigned  started:1; */
+} ngx_registry_watcher_t;
+
+
+static ngx_msec_t ngx_registry_watcher_manage(void *data);
+static void ngx_registry_watcher_save(ngx_event_t *ev);
+static ngx_uint_t ngx_registry_wait_over(ngx_registry_watch_t *watch);
+
+
+static ngx_registry_watcher_t  ngx_registry_watcher;
+
+
+/* the paths have been created by now, so this one needs no directory */
+
+ngx_int_t
+ngx_registry_watcher_enlist(ngx_cycle_t *cycle)
+{
+    ngx_path_t  *path, **slot;
+
+    path = ngx_pcalloc(cycle->pool, sizeof(ngx_path_t));
+    if (path == NULL) {
+        return NGX_ERROR;
+    }
+
+    ngx_str_set(&path->name, "");
+    path->manager = ngx_registry_watcher_manage;
+    path->data = cycle;
+
+    slot = ngx_array_push(&cycle->paths);
+    if (slot == NULL) {
+        return NGX_ERROR;
+    }
+
+    *slot = path;
+
+    return NGX_OK;
+}
+
+
+static ngx_msec_t
+ngx_registry_watcher_manage(void *data)
+{
+    if (ngx_registry_watcher.started) {
+        return NGX_REGISTRY_MANAGE_NEXT;
+    }
+
+    /* a helper process leaves by exit(), without calling exit_process */
+
+    if (atexit(ngx_registry_watcher_stop) != 0
+        || ngx_registry_watcher_start(data) != NGX_OK)
+    {
+        ngx_log_error(NGX_LOG_ALERT, ngx_cycle->log, 0,
+                      "registry watcher could not start");
+
+        /* the master respawns it at once */
+
+        ngx_sleep(1);
+        exit(1);
+    }
+
+    return NGX_REGISTRY_MANAGE_NEXT;
+}
+
+
+ngx_int_t
+ngx_registry_watcher_start(ngx_cycle_t *cycle)
+{
+    ngx_int_t                rc;
+    ngx_uint_t               i;
+    ngx_registry_t         **registries;
+    ngx_registry_conf_t     *rcf;
+    ngx_registry_watcher_t  *watcher;
+
+    rcf = ngx_registry_get_conf(cycle);
+    registries = rcf->registries.elts;
+
+    watcher = &ngx_registry_watcher;
+    watcher->started = 1;
+
+    watcher->clients = ngx_pcalloc(cycle->pool, rcf->registries.nelts
+                                             * sizeof(ngx_registry_client_t));
+    if (watcher->clients == NULL) {
+        return NGX_ERROR;
+    }
+
+    ngx_registry_store_start(cycle);
+
+    for (i = 0; i < rcf->registries.nelts; i++) {
+        rc = ngx_registry_client_create(&watcher->clients[i], registries[i],
+                                        cycle);
+        if (rc == NGX_ERROR) {
+            return NGX_ERROR;
+        }
+
+        watcher->nclients++;
+
+        if (rc == NGX_OK) {
+            ngx_registry_client_start(&watcher->clients[i]);
+        }
+
+        if (ngx_registry_presence_start(&watcher->clients[i].link, cycle)
+            != NGX_OK)
+        {
+            return NGX_ERROR;
+        }
+    }
+
+    ngx_registry_timer_init(&watcher->save, ngx_registry_watcher_save, watcher,
+                            cycle->log);
+    ngx_registry_timer_set(&watcher->save, NGX_REGISTRY_TICK);
+
+    return NGX_OK;
+}
+
+
+static void
+ngx_registry_watcher_save(ngx_event_t *ev)
+{
+    ngx_registry_watcher_t *watcher = ev->data;
+
+    ngx_registry_store_save(watcher->clients, watcher->nclients);
+    ngx_registry_timer_set(ev, NGX_REGISTRY_TICK);
+}
+
+
+void
+ngx_registry_watcher_stop(void)
+{
+    ngx_uint_t               i, n;
+    ngx_registry_watcher_t  *watcher;
+
+    watcher = &ngx_registry_watcher;
+
+    n = watcher->nclients;
+    watcher->nclients = 0;
+
+    for (i = 0; i < n; i++) {
+        ngx_registry_client_stop(&watcher->clients[i]);
+    }
+
+    ngx_registry_presence_stop();
+    ngx_registry_store_finish(watcher->clients, n);
+}
+
+
+void
+ngx_registry_wait(ngx_cycle_t *cycle)
+{
+    ngx_msec_t              start;
+    ngx_uint_t              i, k;
+    ngx_registry_t        **registries;
+    ngx_registry_conf_t    *rcf;
+    ngx_registry_watch_t  **watches;
+
+    static ngx_uint_t       waited;
+
+    /* without a master, the watcher needs this very process */
+
+    if (waited || ngx_process != NGX_PROCESS_WORKER) {
+        return;
+    }
+
+    waited = 1;
+
+    rcf = ngx_registry_get_conf(cycle);
+    registries = rcf->registries.elts;
+
+    ngx_time_update();
+    start = ngx_current_msec;
+
+    for (i = 0; i < rcf->registries.nelts; i++) {
+        watches = registries[i]->watches.elts;
+
+        for (k = 0; k < registries[i]->watches.nelts; k++) {
+            while (!ngx_registry_wait_over(watches[k])) {
+
+                if (ngx_current_msec - start >= NGX_REGISTRY_WAIT) {
+                    return;
+                }
+
+                ngx_msleep(NGX_REGISTRY_WAIT_STEP);
+                ngx_time_update();
+            }
+        }
+    }
+}
+
+
+static ngx_uint_t
+ngx_registry_wait_over(ngx_registry_watch_t *watch)
+{
+    ngx_int_t               rc;
+    ngx_registry_reader_t   reader;
+    ngx_registry_summary_t  summary;
+
+    ngx_registry_reader_init(&reader, watch);
+
+    rc = ngx_registry_reader_summary(&reader, &summary);
+
+    ngx_registry_reader_free(&reader);
+
+    if (rc != NGX_OK) {
+        return 0;
+    }
+
+    if (summary.state == NGX_REGISTRY_CONNECTED) {
+        return summary.ready;
+    }
+
+    return summary.state != NGX_REGISTRY_CONNECTING;
+}

@@ -1,0 +1,475 @@
+
+/*
+ * Copyright (C) The ngx_registry_module authors
+ */
+
+
+#include <base/ngx_registry_buf.h>
+#include <net/ngx_registry_io.h>
+#include <net/ngx_registry_lookup.h>
+
+#include <ares.h>
+
+
+#define NGX_REGISTRY_LOOKUPS       64      /* at once, for each resolver */
+#define NGX_REGISTRY_DNS_TIMEOUT   1000
+#define NGX_REGISTRY_DNS_TRIES     2
+#define NGX_REGISTRY_DNS_ANSWERS   1024
+
+
+struct ngx_registry_resolver_s {
+    ares_channel              channel;
+    ngx_log_t                *log;
+    ngx_queue_t               sockets;
+    ngx_queue_t               waiting;
+    ngx_uint_t                active;
+    ngx_event_t               event;
+};
+
+
+typedef struct {
+    ngx_registry_io_t         io;
+    ngx_queue_t               queue;
+    ngx_socket_t              fd;
+} ngx_registry_resolver_socket_t;
+
+
+struct ngx_registry_lookup_s {
+    ngx_registry_resolver_t  *resolver;
+    ngx_registry_lookup_pt    handler;     /* NULL once it is cancelled */
+    void                     *data;
+
+    ngx_queue_t               queue;
+    ngx_event_t               event;
+
+    ngx_registry_buf_t        ips;
+    time_t                    ttl;
+    const char               *error;
+
+    ngx_uint_t                waiting;     /* unsigned  waiting:1; */
+
+    u_char                    host[NGX_REGISTRY_MAX_HOST + 1];
+};
+
+
+static ngx_int_t ngx_registry_resolver_servers(
+    ngx_registry_resolver_t *resolver, ngx_array_t *servers);
+static void ngx_registry_resolver_run(ngx_event_t *ev);
+static void ngx_registry_resolver_socket(void *data, ares_socket_t fd,
+    int readable, int writable);
+static void ngx_registry_resolver_ready(ngx_registry_io_t *io, ngx_socket_t fd,
+    ngx_uint_t ready);
+static void ngx_registry_lookup_answered(void *data, int status, int timeouts,
+    struct ares_addrinfo *result);
+static void ngx_registry_lookup_take(ngx_registry_lookup_t *lookup,
+    struct ares_addrinfo *result);
+static void ngx_registry_lookup_deliver(ngx_event_t *ev);
+static int ngx_libc_cdecl ngx_registry_lookup_compare(const void *a,
+    const void *b);
+static void ngx_registry_lookup_free(ngx_registry_lookup_t *lookup);
+
+
+static ngx_registry_resolver_t  *ngx_registry_system_resolver;
+
+
+ngx_registry_resolver_t *
+ngx_registry_resolver_create(ngx_array_t *servers, ngx_log_t *log)
+{
+    int                       rc;
+    ngx_uint_t                own;
+    struct ares_options       options;
+    ngx_registry_resolver_t  *resolver;
+
+    own = (servers && servers->nelts);
+
+    if (!own && ngx_registry_system_resolver) {
+        return ngx_registry_system_resolver;
+    }
+
+    resolver = ngx_calloc(sizeof(ngx_registry_resolver_t), log);
+    if (resolver == NULL) {
+        return NULL;
+    }
+
+    resolver->log = log;
+
+    ngx_queue_init(&resolver->sockets);
+    ngx_queue_init(&resolver->waiting);
+    ngx_registry_timer_init(&resolver->event, ngx_registry_resolver_run,
+                            resolver, log);
+
+    ngx_memzero(&options, sizeof(struct ares_options));
+
+    options.timeout = NGX_REGISTRY_DNS_TIMEOUT;
+    options.tries = NGX_REGISTRY_DNS_TRIES;
+    options.sock_state_cb = ngx_registry_resolver_socket;
+    options.sock_state_cb_data = resolver;
+
+    rc = ares_init_options(&resolver->channel, &options,
+                           ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES
+                           | ARES_OPT_SOCK_STATE_CB);
+
+    if (rc != ARES_SUCCESS) {
+        ngx_log_error(NGX_LOG_ERR, log, 0, "ares_init_options() failed: %s",
+                      ares_strerror(rc));
+        ngx_free(resolver);
+        return NULL;
+    }
+
+    if (!own) {
+        ngx_registry_system_resolver = resolver;
+
+    } else if (ngx_registry_resolver_servers(resolver, servers) != NGX_OK) {
+        ares_destroy(resolver->channel);
+        ngx_free(resolver);
+        return NULL;
+    }
+
+    return resolver;
+}
+
+
+static ngx_int_t
+ngx_registry_resolver_servers(ngx_registry_resolver_t *resolver,
+    ngx_array_t *servers)
+{
+    int          rc;
+    u_char      *csv, *p;
+    ngx_uint_t   i;
+    ngx_addr_t  *addrs;
+
+    csv = ngx_alloc(servers->nelts * (NGX_SOCKADDR_STRLEN + 1), resolver->log);
+    if (csv == NULL) {
+        return NGX_ERROR;
+    }
+
+    addrs = servers->elts;
+    p = csv;
+
+    for (i = 0; i < servers->nelts; i++) {
+        p += ngx_sock_ntop(addrs[i].sockaddr, addrs[i].socklen, p,
+                           NGX_SOCKADDR_STRLEN, 1);
+        *p++ = ',';
+    }
+
+    p[-1] = '\0';
+
+    rc = ares_set_servers_ports_csv(resolver->channel, (char *) csv);
+
+    ngx_free(csv);
+
+    if (rc != ARES_SUCCESS) {
+        ngx_log_error(NGX_LOG_ERR, resolver->log, 0,
+                      "ares_set_servers_ports_csv() failed: %s",
+                      ares_strerror(rc));
+        return NGX_ERROR;
+    }
+
+    return NGX_OK;
+}
+
+
+ngx_registry_lookup_t *
+ngx_registry_lookup_start(ngx_registry_link_t *link, ngx_str_t *host,
+    ngx_registry_lookup_pt handler, void *data)
+{
+    ngx_registry_resolver_t  *resolver;
+
+    resolver = ngx_registry_resolver_create(NULL, link->log);
+    if (resolver == NULL) {
+        return NULL;
+    }
+
+    return ngx_registry_resolver_query(resolver, host, handler, data);
+}
+
+
+ngx_registry_lookup_t *
+ngx_registry_resolver_query(ngx_registry_resolver_t *resolver, ngx_str_t *host,
+    ngx_registry_lookup_pt handler, void *data)
+{
+    ngx_registry_ip_t       ip;
+    ngx_registry_lookup_t  *lookup;
+
+    if (host->len > NGX_REGISTRY_MAX_HOST) {
+        return NULL;
+    }
+
+    lookup = ngx_calloc(sizeof(ngx_registry_lookup_t), resolver->log);
+    if (lookup == NULL) {
+        return NULL;
+    }
+
+    lookup->resolver = resolver;
+    lookup->handler = handler;
+    lookup->data = data;
+    lookup->error = "out of memory";
+
+    ngx_memcpy(lookup->host, host->data, host->len);
+
+    ngx_registry_buf_init(&lookup->ips,
+                          NGX_REGISTRY_DNS_ANSWERS * sizeof(ngx_registry_ip_t));
+    ngx_registry_timer_init(&lookup->event, ngx_registry_lookup_deliver, lookup,
+                            resolver->log);
+
+    if (ngx_registry_ip_parse(host, &ip) == NGX_OK) {
+        (void) ngx_registry_buf_append(&lookup->ips, &ip, sizeof(ip));
+        ngx_post_event(&lookup->event, &ngx_posted_events);
+        return lookup;
+    }
+
+    lookup->waiting = 1;
+
+    ngx_queue_insert_tail(&resolver->waiting, &lookup->queue);
+    ngx_post_event(&resolver->event, &ngx_posted_events);
+
+    return lookup;
+}
+
+
+/* starts the lookups that there is room for, and minds the timeouts */
+
+static void
+ngx_registry_resolver_run(ngx_event_t *ev)
+{
+    ngx_queue_t                 *q;
+    struct timeval               tv;
+    ngx_registry_lookup_t       *lookup;
+    ngx_registry_resolver_t     *resolver;
+    struct ares_addrinfo_hints   hints;
+
+    resolver = ev->data;
+
+    ares_process_fd(resolver->channel, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
+
+    ngx_memzero(&hints, sizeof(struct ares_addrinfo_hints));
+
+    hints.ai_family = AF_UNSPEC;
+    hints.ai_socktype = SOCK_STREAM;
+    hints.ai_flags = ARES_AI_NOSORT;
+
+    while (resolver->active < NGX_REGISTRY_LOOKUPS
+           && !ngx_queue_empty(&resolver->waiting))
+    {
+        q = ngx_queue_head(&resolver->waiting);
+        lookup = ngx_queue_data(q, ngx_registry_lookup_t, queue);
+
+        ngx_queue_remove(q);
+
+        lookup->waiting = 0;
+        resolver->active++;
+
+        ares_getaddrinfo(resolver->channel, (char *) lookup->host, NULL, &hints,
+                         ngx_registry_lookup_answered, lookup);
+    }
+
+    if (ares_timeout(resolver->channel, NULL, &tv)) {
+        ngx_registry_timer_set(ev, tv.tv_sec * 1000 + tv.tv_usec / 1000 + 1);
+    }
+}
+
+
+static void
+ngx_registry_resolver_socket(void *data, ares_socket_t fd, int readable,
+    int writable)
+{
+    ngx_registry_resolver_t *resolver = data;
+
+    ngx_queue_t                     *q;
+    ngx_registry_resolver_socket_t  *s;
+
+    for (q = ngx_queue_head(&resolver->sockets);
+         q != ngx_queue_sentinel(&resolver->sockets);
+         q = ngx_queue_next(q))
+    {
+        s = ngx_queue_data(q, ngx_registry_resolver_socket_t, queue);
+
+        if (s->fd == fd) {
+            goto found;
+        }
+    }
+
+    /* if the socket cannot be watched, its queries time out */
+
+    s = ngx_calloc(sizeof(ngx_registry_resolver_socket_t), resolver->log);
+    if (s == NULL) {
+        return;
+    }
+
+    s->fd = fd;
+    s->io.handler = ngx_registry_resolver_ready;
+    s->io.data = resolver;
+    s->io.log = resolver->log;
+
+    ngx_queue_insert_tail(&resolver->sockets, &s->queue);
+
+found:
+
+    if (readable || writable) {
+        (void) ngx_registry_io_watch(&s->io, fd,
+                                     (readable ? NGX_REGISTRY_IO_READ : 0)
+                                     | (writable ? NGX_REGISTRY_IO_WRITE : 0));
+        return;
+    }
+
+    ngx_registry_io_stop(&s->io);
+    ngx_queue_remove(&s->queue);
+    ngx_free(s);
+}
+
+
+static void
+ngx_registry_resolver_ready(ngx_registry_io_t *io, ngx_socket_t fd,
+    ngx_uint_t ready)
+{
+    ngx_registry_resolver_t *resolver = io->data;
+
+    ares_process_fd(resolver->channel,
+                    (ready & NGX_REGISTRY_IO_READ) ? fd : ARES_SOCKET_BAD,
+                    (ready & NGX_REGISTRY_IO_WRITE) ? fd : ARES_SOCKET_BAD);
+
+    ngx_post_event(&resolver->event, &ngx_posted_events);
+}
+
+
+static void
+ngx_registry_lookup_answered(void *data, int status, int timeouts,
+    struct ares_addrinfo *result)
+{
+    ngx_registry_lookup_t *lookup = data;
+
+    lookup->resolver->active--;
+    lookup->error = ares_strerror(status == ARES_SUCCESS ? ARES_ENODATA
+                                                         : status);
+    if (result) {
+        ngx_registry_lookup_take(lookup, result);
+        ares_freeaddrinfo(result);
+    }
+
+    ngx_post_event(&lookup->event, &ngx_posted_events);
+}
+
+
+static void
+ngx_registry_lookup_take(ngx_registry_lookup_t *lookup,
+    struct ares_addrinfo *result)
+{
+    ngx_registry_ip_t            ip;
+    struct sockaddr_in          *sin;
+    struct sockaddr_in6         *sin6;
+    struct ares_addrinfo_node   *node;
+    struct ares_addrinfo_cname  *cname;
+
+    lookup->ttl = NGX_MAX_INT32_VALUE;
+
+    for (cname = result->cnames; cname; cname = cname->next) {
+        lookup->ttl = ngx_min(lookup->ttl, cname->ttl);
+    }
+
+    for (node = result->nodes; node; node = node->ai_next) {
+
+        if (node->ai_family == AF_INET) {
+            sin = (struct sockaddr_in *) node->ai_addr;
+            ngx_registry_ip_set(&ip, &sin->sin_addr, 4);
+
+        } else {
+            sin6 = (struct sockaddr_in6 *) node->ai_addr;
+            ngx_registry_ip_set(&ip, &sin6->sin6_addr, 16);
+        }
+
+        lookup->ttl = ngx_min(lookup->ttl, node->ai_ttl);
+
+        (void) ngx_registry_buf_append(&lookup->ips, &ip, sizeof(ip));
+    }
+}
+
+
+static void
+ngx_registry_lookup_deliver(ngx_event_t *ev)
+{
+    ngx_uint_t              i, n, unique;
+    ngx_registry_ip_t      *ips;
+    ngx_registry_lookup_t  *lookup;
+
+    lookup = ev->data;
+
+    ips = (ngx_registry_ip_t *) lookup->ips.data;
+    n = lookup->ips.len / sizeof(ngx_registry_ip_t);
+    unique = ngx_min(n, 1);
+
+    if (n > 1) {
+        ngx_qsort(ips, n, sizeof(ngx_registry_ip_t),
+                  ngx_registry_lookup_compare);
+    }
+
+    for (i = 1; i < n; i++) {
+        if (ngx_registry_lookup_compare(&ips[i], &ips[unique - 1]) != 0) {
+            ips[unique++] = ips[i];
+        }
+    }
+
+    if (lookup->handler) {
+        lookup->handler(lookup->data, ips, unique, n ? NULL : lookup->error);
+    }
+
+    ngx_registry_lookup_free(lookup);
+}
+
+
+static int ngx_libc_cdecl
+ngx_registry_lookup_compare(const void *a, const void *b)
+{
+    return ngx_memcmp(a, b, sizeof(ngx_registry_ip_t));
+}
+
+
+/* an address that hangs uses up the attempt, so each comes first in turn */
+
+ngx_uint_t
+ngx_registry_lookup_order(ngx_registry_link_t *link, ngx_registry_ip_t *dst,
+    ngx_registry_ip_t *ips, ngx_uint_t n)
+{
+    ngx_uint_t  i, round;
+
+    if (link->turn == 0) {
+        link->turn = (ngx_uint_t) ngx_random();
+    }
+
+    round = link->turn++ / link->registry->servers.nelts;
+
+    for (i = 0; i < n && i < NGX_REGISTRY_MAX_IPS; i++) {
+        dst[i] = ips[(round + i) % n];
+    }
+
+    return i;
+}
+
+
+time_t
+ngx_registry_lookup_ttl(ngx_registry_lookup_t *lookup)
+{
+    return lookup->ttl;
+}
+
+
+void
+ngx_registry_lookup_cancel(ngx_registry_lookup_t *lookup)
+{
+    if (lookup->waiting) {
+        ngx_queue_remove(&lookup->queue);
+        ngx_registry_lookup_free(lookup);
+        return;
+    }
+
+    /* c-ares cannot cancel one query, so its answer is awaited */
+
+    lookup->handler = NULL;
+}
+
+
+static void
+ngx_registry_lookup_free(ngx_registry_lookup_t *lookup)
+{
+    ngx_registry_buf_free(&lookup->ips);
+    ngx_free(lookup);
+}

@@ -1,0 +1,55 @@
+
+/*
+ * Copyright (C) The ngx_registry_module authors
+ */
+
+
+#ifndef _NGX_REGISTRY_LOOKUP_H_INCLUDED_
+#define _NGX_REGISTRY_LOOKUP_H_INCLUDED_
+
+
+#include <watcher/ngx_registry_backend.h>
+
+
+/* name lookups that do not block, with the hosts file and search domains */
+
+
+typedef struct ngx_registry_resolver_s  ngx_registry_resolver_t;
+typedef struct ngx_registry_lookup_s    ngx_registry_lookup_t;
+
+
+/*
+ * Called once, later, from the event loop; the lookup is freed afterwards.
+ * The addresses are sorted, IPv4 first.  With none, "error" says why.
+ */
+typedef void (*ngx_registry_lookup_pt)(void *data, ngx_registry_ip_t *ips,
+    ngx_uint_t n, const char *error);
+
+
+/* asks the system's name servers; the host may be an IP address */
+ngx_registry_lookup_t *ngx_registry_lookup_start(ngx_registry_link_t *link,
+    ngx_str_t *host, ngx_registry_lookup_pt handler, void *data);
+
+/*
+ * Once in an attempt: copies up to NGX_REGISTRY_MAX_IPS of the server's
+ * addresses in the order to try them, last first, and returns how many.
+ */
+ngx_uint_t ngx_registry_lookup_order(ngx_registry_link_t *link,
+    ngx_registry_ip_t *dst, ngx_registry_ip_t *ips, ngx_uint_t n);
+
+/* for a lookup whose handler has not been called */
+void ngx_registry_lookup_cancel(ngx_registry_lookup_t *lookup);
+
+/* in the handler: for how many seconds the answer holds */
+time_t ngx_registry_lookup_ttl(ngx_registry_lookup_t *lookup);
+
+/* servers is an array of ngx_addr_t; if it is empty, the system's are asked */
+ngx_registry_resolver_t *ngx_registry_resolver_create(ngx_array_t *servers,
+    ngx_log_t *log);
+
+ngx_registry_lookup_t *ngx_registry_resolver_query(
+    ngx_registry_resolver_t *resolver, ngx_str_t *host,
+    ngx_registry_lookup_pt handler, void *data);
+
+
+#endif /* _NGX_REGISTRY_LOOKUP_H_INCLUDED_ */

@@ -1,0 +1,117 @@
+
+/*
+ * Copyright (C) The ngx_registry_module authors
+ */
+
+
+#include <types/rest/ngx_registry_rest.h>
+
+
+static ngx_int_t ngx_registry_consul_pair(ngx_registry_rest_out_t *out,
+    ngx_str_t *path, ngx_registry_json_t *pair);
+static ngx_int_t ngx_registry_consul_decode(ngx_registry_buf_t *b,
+    ngx_str_t *base64);
+
+
+ngx_int_t
+ngx_registry_consul_read_kv(ngx_registry_rest_out_t *out, ngx_str_t *path,
+    ngx_registry_json_t *root)
+{
+    ngx_int_t             rc;
+    ngx_registry_json_t  *pair;
+
+    if (!ngx_registry_rest_is(root, ARRAY)) {
+        return NGX_DECLINED;
+    }
+
+    rc = NGX_OK;
+
+    for (pair = root->child; pair && rc == NGX_OK; pair = pair->next) {
+        rc = ngx_registry_consul_pair(out, path, pair);
+    }
+
+    return rc;
+}
+
+
+static ngx_int_t
+ngx_registry_consul_pair(ngx_registry_rest_out_t *out, ngx_str_t *path,
+    ngx_registry_json_t *pair)
+{
+    int64_t              locks;
+    ngx_str_t            name, key, value, session;
+    ngx_registry_item_t  item;
+
+    name = ngx_registry_rest_text(pair, "Key");
+
+    if (name.len == 0) {
+        return NGX_DECLINED;
+    }
+
+    value = ngx_registry_rest_text(pair, "Value");
+
+    ngx_registry_rest_key(out, "/", name);
+
+    if (out->key.failed && !out->key.overflow) {
+        return NGX_ERROR;
+    }
+
+    key.data = out->key.data;
+    key.len = out->key.len;
+
+    /* Consul matches by prefix, and its UI makes empty keys for folders */
+
+    if (!ngx_registry_path_covers(path, &key)
+        || (value.len == 0 && name.data[name.len - 1] == '/'))
+    {
+        ngx_registry_buf_reset(&out->key);
+        return NGX_OK;
+    }
+
+    if (ngx_registry_consul_decode(&out->value, &value) != NGX_OK) {
+        return NGX_DECLINED;
+    }
+
+    ngx_memzero(&item, sizeof(ngx_registry_item_t));
+    locks = 0;
+
+    (void) ngx_registry_json_integer(ngx_registry_json_get(pair, "CreateIndex"),
+                                     &item.created);
+    (void) ngx_registry_json_integer(ngx_registry_json_get(pair, "LockIndex"),
+                                     &locks);
+
+    /*
+     * By default a key outlives the session that held it.  A plain write
+     * resets the count of locks, but leaves the session.
+     */
+
+    session = ngx_registry_rest_text(pair, "Session");
+
+    item.ephemeral = (locks > 0 || session.len);
+    item.expired = (locks > 0 && session.len == 0);
+
+    return ngx_registry_rest_emit(out, &item);
+}
+
+
+/* a lack of room is left in the buffer's flags */
+
+static ngx_int_t
+ngx_registry_consul_decode(ngx_registry_buf_t *b, ngx_str_t *base64)
+{
+    ngx_str_t  bytes;
+
+    bytes.data = ngx_registry_buf_reserve(b,
+                                        ngx_base64_decoded_length(base64->len));
+    if (bytes.data == NULL) {
+        return NGX_OK;
+    }
+
+    if (ngx_decode_base64(&bytes, base64) != NGX_OK) {
+        return NGX_DECLINED;
+    }
+
+    b->len += bytes.len;
+
+    return NGX_OK;
+}

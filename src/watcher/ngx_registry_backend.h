@@ -1,0 +1,185 @@
+
+/*
+ * Copyright (C) The ngx_registry_module authors
+ */
+
+
+#ifndef _NGX_REGISTRY_BACKEND_H_INCLUDED_
+#define _NGX_REGISTRY_BACKEND_H_INCLUDED_
+
+
+#include <conf/ngx_registry.h>
+
+
+/*
+ * A registry type is one constant table.  It connects, lists and reports
+ * events, in the watcher's event loop and without blocking it.  Retries,
+ * failover, diffing, hold, snapshots and logging are the caller's.
+ */
+
+
+/* the directives that a type takes; the others are rejected */
+#define NGX_REGISTRY_HAS_SERVER      0x0001
+#define NGX_REGISTRY_HAS_POLL        0x0002
+#define NGX_REGISTRY_HAS_USER        0x0004    /* and "password_file" */
+#define NGX_REGISTRY_HAS_TOKEN       0x0008
+#define NGX_REGISTRY_HAS_SSL         0x0010
+#define NGX_REGISTRY_HAS_NAMESPACE   0x0020
+#define NGX_REGISTRY_HAS_DATACENTER  0x0040
+#define NGX_REGISTRY_HAS_SQL         0x0080    /* "schema" and "query" */
+
+/* the parameters of a watch that it can serve */
+#define NGX_REGISTRY_HAS_EPHEMERAL   0x0100
+#define NGX_REGISTRY_HAS_LEADER      0x0200
+#define NGX_REGISTRY_HAS_SELECT      0x0400
+
+/* the directives of a type with an envoy */
+#define NGX_REGISTRY_HAS_ANNOUNCE    0x1000
+#define NGX_REGISTRY_HAS_ELECT       0x2000
+
+
+typedef struct ngx_registry_link_s       ngx_registry_link_t;
+typedef struct ngx_registry_envoy_ops_s  ngx_registry_envoy_ops_t;
+
+
+/*
+ * The ctx of a module that adds a type is an ngx_registry_module_ctx_t, and
+ * the module's name is "ngx_registry_TYPE_module".
+ */
+
+typedef struct {
+    ngx_core_module_t              core;
+    const ngx_registry_backend_t  *backend;
+} ngx_registry_module_ctx_t;
+
+
+/* one registry, as its backend sees it */
+
+struct ngx_registry_link_s {
+    ngx_registry_t                *registry;
+    ngx_registry_server_t         *server;   /* of this attempt, or NULL */
+    ngx_log_t                     *log;
+    void                          *data;     /* link_size bytes, zeroed once */
+
+    /* from one attempt to the next */
+    ngx_uint_t                     turn;     /* among a name's addresses */
+    ngx_uint_t                     ignored;  /* handshakes, in a row */
+
+    /* an envoy's link shares its parent's secrets, but fails by itself */
+    ngx_registry_link_t           *parent;
+    void                         (*failed)(ngx_registry_link_t *link,
+                                       const char *fmt, va_list args);
+};
+
+
+/* one path of it; watches of the same path share a feed */
+
+typedef struct {
+    ngx_registry_link_t           *link;
+    ngx_str_t                      path;     /* null-terminated */
+
+    /* "select": the path holds services, whose keys are "path/name/..." */
+    ngx_uint_t                     nested;   /* unsigned  nested:1; */
+
+    void                          *data;     /* feed_size bytes, zeroed once */
+} ngx_registry_feed_t;
+
+
+struct ngx_registry_backend_s {
+    ngx_str_t      name;
+    ngx_uint_t     flags;
+
+    /* the schemes of "server", ending in NULL; "" stands for none */
+    const char   **schemes;
+    in_port_t      default_port;
+
+    size_t         link_size;
+    size_t         feed_size;
+
+    /*
+     * Optional.  Check the finished block, and a watch's path, from which
+     * trailing slashes are gone.  They contact nobody, and report with
+     * ngx_registry_conf_error().  A type with servers must have one after
+     * init_conf.
+     */
+    ngx_int_t    (*init_conf)(ngx_conf_t *cf, ngx_registry_t *registry);
+    ngx_int_t    (*init_watch)(ngx_log_t *log, ngx_registry_watch_t *watch);
+
+    /*
+     * Starts on link->server, and ends in ngx_registry_link_up(), once the
+     * server has answered and taken the credentials, or in
+     * ngx_registry_link_failed().
+     */
+    void         (*connect)(ngx_registry_link_t *link);
+
+    /*
+     * Lists the feed's path, then follows it, with events or with further
+     * listings.  It is called for each feed after link_up(), and at any time
+     * later for a new feed, one that failed, or one that is being followed,
+     * which then starts over.
+     */
+    void         (*subscribe)(ngx_registry_feed_t *feed);
+
+    /*
+     * Asks for a sign of life, to be given with ngx_registry_link_contact().
+     * It is called about five times in a session_timeout while the link is
+     * up, whether or not the last one was answered.  The link is failed for
+     * the backend after half of session_timeout without contact.
+     */
+    void         (*probe)(ngx_registry_link_t *link);
+
+    /*
+     * Drops the connections, timers and subscriptions, once after each
+     * connect(), and never from inside one of the calls below.
+     */
+    void         (*disconnect)(ngx_registry_link_t *link);
+
+    /* optional: writes nginx's own entries; types may share one */
+    const ngx_registry_envoy_ops_t  *envoy;
+    const void                      *driver;   /* tells those types apart */
+};
+
+
+/*
+ * A backend reports with these, also from inside its operations.  They copy
+ * what they keep, and never call the backend.  After a failure, reports on
+ * that link or feed are ignored until the next connect() or subscribe().
+ */
+
+void ngx_registry_link_up(ngx_registry_link_t *link);
+
+/*
+ * The server has shown that it is in service and that every feed that is
+ * being followed is current.  Listings count by themselves, events do not.
+ */
+void ngx_registry_link_contact(ngx_registry_link_t *link);
+
+void ngx_cdecl ngx_registry_link_failed(ngx_registry_link_t *link,
+    const char *fmt, ...);
+
+/* the current contents of one of the registry's files; len is 0 if unset */
+ngx_str_t *ngx_registry_link_secret(ngx_registry_link_t *link,
+    ngx_registry_secret_t *secret);
+
+/* a listing takes effect at its end; the later of two equal keys counts */
+void ngx_registry_feed_list_begin(ngx_registry_feed_t *feed);
+void ngx_registry_feed_list_item(ngx_registry_feed_t *feed,
+    ngx_registry_item_t *item);
+void ngx_registry_feed_list_end(ngx_registry_feed_t *feed);
+
+/* events, after the first listing; "previous" is the old value, or NULL */
+void ngx_registry_feed_put(ngx_registry_feed_t *feed,
+    ngx_registry_item_t *item);
+void ngx_registry_feed_remove(ngx_registry_feed_t *feed, ngx_str_t *key,
+    ngx_str_t *previous);
+
+/* this path alone is in trouble; subscribe() follows after a pause */
+void ngx_cdecl ngx_registry_feed_failed(ngx_registry_feed_t *feed,
+    const char *fmt, ...);
+
+
+/* the types of the main module, ending in NULL */
+extern const ngx_registry_backend_t  *ngx_registry_backends[];
+
+
+#endif /* _NGX_REGISTRY_BACKEND_H_INCLUDED_ */

@@ -1,0 +1,280 @@
+
+/*
+ * Copyright (C) The ngx_registry_module authors
+ */
+
+
+#include <check/ngx_registry_probe.h>
+#include <watcher/ngx_registry_watcher.h>
+
+
+/* when each target is probed, and what a run of results makes of it */
+
+
+/* a helper process has 512 connections, and registries need some */
+#define NGX_REGISTRY_PROBES_AT_ONCE  256
+
+
+typedef struct {
+    ngx_registry_target_t  *target;
+    ngx_registry_probe_t   *probe;
+    ngx_event_t             timer;
+    ngx_queue_t             queue;     /* in a waiting line, or in none */
+    ngx_msec_t              due;
+    ngx_uint_t              run;       /* results against its present health */
+    ngx_uint_t              proven;    /* unsigned  proven:1; */
+} ngx_registry_patient_t;
+
+
+typedef struct {
+    /* the second line is for those that are known to fail */
+    ngx_queue_t             waiting[2];
+    ngx_uint_t              active[2];
+    ngx_event_t             dispatch;
+    ngx_registry_logged_t   logged;
+} ngx_registry_checker_t;
+
+
+#define ngx_registry_patient_view(p)  ngx_registry_view_of((p)->target->mirror)
+
+#define ngx_registry_patient_line(p)                                          \
+    ((p)->target->health == NGX_REGISTRY_FAILING)
+
+
+static void ngx_registry_checker_due(ngx_event_t *ev);
+static void ngx_registry_checker_dispatch(ngx_event_t *ev);
+static void ngx_registry_checker_release(ngx_registry_patient_t *patient);
+static void ngx_registry_checker_result(void *data, ngx_int_t result,
+    ngx_str_t *cause);
+static void ngx_registry_checker_weigh(ngx_registry_patient_t *patient,
+    ngx_uint_t health, ngx_str_t *cause);
+static void ngx_registry_checker_schedule(ngx_registry_patient_t *patient);
+
+
+static ngx_registry_checker_t  ngx_registry_checker;
+
+
+ngx_int_t
+ngx_registry_target_added(ngx_registry_target_t *target)
+{
+    ngx_registry_check_t    *check;
+    ngx_registry_checker_t  *checker;
+    ngx_registry_patient_t  *patient;
+
+    checker = &ngx_registry_checker;
+
+    if (checker->dispatch.handler == NULL) {
+        ngx_queue_init(&checker->waiting[0]);
+        ngx_queue_init(&checker->waiting[1]);
+        ngx_registry_timer_init(&checker->dispatch,
+                                ngx_registry_checker_dispatch, checker,
+                                ngx_cycle->log);
+    }
+
+    patient = ngx_calloc(sizeof(ngx_registry_patient_t), ngx_cycle->log);
+    if (patient == NULL) {
+        return NGX_ERROR;
+    }
+
+    patient->target = target;
+    patient->proven = (target->health != NGX_REGISTRY_UNCHECKED);
+    target->data = patient;
+
+    ngx_queue_init(&patient->queue);
+    ngx_registry_timer_init(&patient->timer, ngx_registry_checker_due, patient,
+                            ngx_cycle->log);
+
+    /* each has its own place in the interval; a newcomer need not wait */
+
+    check = ngx_registry_patient_view(patient)->watch->upstream->check;
+
+    patient->due = ngx_current_msec
+                   + (ngx_msec_t) ngx_random() % check->interval;
+
+    if (target->health == NGX_REGISTRY_UNCHECKED) {
+        ngx_post_event(&patient->timer, &ngx_posted_events);
+
+    } else {
+        ngx_registry_checker_schedule(patient);
+    }
+
+    return NGX_OK;
+}
+
+
+void
+ngx_registry_target_removed(ngx_registry_target_t *target)
+{
+    ngx_registry_patient_t *patient = target->data;
+
+    if (patient->probe) {
+        ngx_registry_probe_cancel(patient->probe);
+        ngx_registry_checker_release(patient);
+    }
+
+    if (!ngx_queue_empty(&patient->queue)) {
+        ngx_queue_remove(&patient->queue);
+    }
+
+    ngx_registry_timer_stop(&patient->timer);
+    ngx_free(patient);
+}
+
+
+static void
+ngx_registry_checker_due(ngx_event_t *ev)
+{
+    ngx_registry_patient_t *patient = ev->data;
+
+    ngx_queue_t  *line;
+
+    line = &ngx_registry_checker.waiting[ngx_registry_patient_line(patient)];
+
+    ngx_queue_insert_tail(line, &patient->queue);
+    ngx_post_event(&ngx_registry_checker.dispatch, &ngx_posted_events);
+}
+
+
+/* each line has half of the probes, so dead servers cannot delay the living */
+
+static void
+ngx_registry_checker_dispatch(ngx_event_t *ev)
+{
+    ngx_registry_checker_t *checker = ev->data;
+
+    ngx_uint_t               line;
+    ngx_queue_t             *q;
+    ngx_registry_view_t     *view;
+    ngx_registry_patient_t  *patient;
+
+    for (line = 0; line < 2; line++) {
+
+        while (checker->active[line] < NGX_REGISTRY_PROBES_AT_ONCE / 2
+               && !ngx_queue_empty(&checker->waiting[line]))
+        {
+            q = ngx_queue_head(&checker->waiting[line]);
+            patient = ngx_queue_data(q, ngx_registry_patient_t, queue);
+            view = ngx_registry_patient_view(patient);
+
+            ngx_queue_remove(q);
+            ngx_queue_init(q);
+
+            if (view->client->state == NGX_REGISTRY_STOPPED) {
+                continue;
+            }
+
+            patient->probe = ngx_registry_probe_start(
+                                 view->watch->upstream->check, patient->target,
+                                 ngx_registry_checker_result, patient);
+
+            if (patient->probe) {
+                checker->active[line]++;
+
+            } else {
+                ngx_registry_checker_schedule(patient);
+            }
+        }
+    }
+}
+
+
+static void
+ngx_registry_checker_release(ngx_registry_patient_t *patient)
+{
+    patient->probe = NULL;
+
+    ngx_registry_checker.active[ngx_registry_patient_line(patient)]--;
+
+    ngx_post_event(&ngx_registry_checker.dispatch, &ngx_posted_events);
+}
+
+
+static void
+ngx_registry_checker_result(void *data, ngx_int_t result, ngx_str_t *cause)
+{
+    ngx_registry_patient_t *patient = data;
+
+    ngx_registry_view_t  *view;
+
+    view = ngx_registry_patient_view(patient);
+
+    ngx_registry_checker_release(patient);
+
+    if (view->client->state == NGX_REGISTRY_STOPPED) {
+        return;
+    }
+
+    ngx_registry_checker_schedule(patient);
+
+    if (result != NGX_ERROR) {
+        ngx_registry_checker_weigh(patient, result == NGX_OK
+                                            ? NGX_REGISTRY_PASSING
+                                            : NGX_REGISTRY_FAILING, cause);
+
+    } else if (ngx_registry_error_due(&ngx_registry_checker.logged, cause->data,
+                                      cause->len))
+    {
+        ngx_registry_view_log(view, NGX_LOG_ERR,
+                              "a check could not be made: %V", cause);
+    }
+}
+
+
+static void
+ngx_registry_checker_weigh(ngx_registry_patient_t *patient, ngx_uint_t health,
+    ngx_str_t *cause)
+{
+    ngx_uint_t              needed;
+    ngx_registry_view_t    *view;
+    ngx_registry_check_t   *check;
+    ngx_registry_target_t  *target;
+
+    target = patient->target;
+    view = ngx_registry_patient_view(patient);
+    check = view->watch->upstream->check;
+
+    if (health == target->health) {
+        patient->run = 0;
+        return;
+    }
+
+    /* until it has passed once, a newcomer needs one result only */
+
+    needed = (health == NGX_REGISTRY_PASSING) ? check->passes : check->fails;
+
+    if (patient->proven && ++patient->run < needed) {
+        return;
+    }
+
+    patient->run = 0;
+    patient->proven |= (health == NGX_REGISTRY_PASSING);
+
+    if (health == NGX_REGISTRY_FAILING) {
+        ngx_registry_view_log(view, NGX_LOG_WARN,
+                              "the check of %V port %d failed: %V",
+                              &target->host,
+                              (int) (check->port ? check->port : target->port),
+                              cause);
+    }
+
+    (void) ngx_registry_view_edit(view);
+
+    ngx_registry_mirror_checked(target, health);
+}
+
+
+static void
+ngx_registry_checker_schedule(ngx_registry_patient_t *patient)
+{
+    ngx_msec_t  interval, late;
+
+    interval = ngx_registry_patient_view(patient)->watch->upstream->check
+               ->interval;
+
+    if ((ngx_msec_int_t) (patient->due - ngx_current_msec) <= 0) {
+        late = ngx_current_msec - patient->due;
+        patient->due += (late / interval + 1) * interval;
+    }
+
+    ngx_registry_timer_set(&patient->timer, patient->due - ngx_current_msec);
+}

@@ -1,0 +1,272 @@
+
+/*
+ * Copyright (C) The ngx_registry_module authors
+ */
+
+
+#include <watcher/ngx_registry_watcher.h>
+
+
+/* the watcher's lines in the error log */
+
+
+#define NGX_REGISTRY_LOG_AGAIN  (60 * 1000)
+#define NGX_REGISTRY_LOG_KEY    512
+
+
+typedef struct {
+    ngx_registry_view_t  *view;
+    ngx_str_t            *key;
+} ngx_registry_stranger_t;
+
+
+static u_char *ngx_registry_log_verdict(u_char *p, u_char *last,
+    ngx_registry_row_t *row, ngx_registry_report_e what, ngx_uint_t *level);
+static void ngx_registry_log_change(ngx_registry_view_t *view, u_char *text,
+    size_t len);
+static ngx_int_t ngx_registry_log_previous(void *data,
+    ngx_registry_endpoint_t *ep);
+
+
+void ngx_cdecl
+ngx_registry_client_log(ngx_registry_client_t *client, ngx_uint_t level,
+    const char *fmt, ...)
+{
+    u_char   *p, text[NGX_MAX_ERROR_STR];
+    va_list   args;
+
+    va_start(args, fmt);
+    p = ngx_vslprintf(text, text + sizeof(text), fmt, args);
+    va_end(args);
+
+    ngx_log_error(level, client->link.log, 0, "registry \"%V\" %*s",
+                  &client->link.registry->name, p - text, text);
+}
+
+
+void ngx_cdecl
+ngx_registry_view_log(ngx_registry_view_t *view, ngx_uint_t level,
+    const char *fmt, ...)
+{
+    u_char                *p, *end, text[NGX_MAX_ERROR_STR];
+    va_list                args;
+    ngx_registry_watch_t  *watch;
+    u_char                 path[NGX_REGISTRY_NOTE_LEN];
+
+    if (view->client->link.log->log_level < level) {
+        return;
+    }
+
+    watch = view->watch;
+
+    va_start(args, fmt);
+    p = ngx_vslprintf(text, text + sizeof(text), fmt, args);
+    va_end(args);
+
+    end = ngx_registry_text_redact(path, sizeof(path), &watch->policy.path);
+
+    ngx_log_error(level, view->client->link.log, 0,
+                  "%supstream \"%V\": %*s, registry: \"%V\", path: \"%*s\"",
+                  watch->upstream->stream ? "stream " : "",
+                  &watch->upstream->name, p - text, text,
+                  &watch->registry->name, end - path, path);
+}
+
+
+ngx_uint_t
+ngx_registry_state_level(ngx_registry_state_e state)
+{
+    switch (state) {
+
+    case NGX_REGISTRY_SUSPENDED:
+        return NGX_LOG_WARN;
+
+    case NGX_REGISTRY_DISCONNECTED:
+        return NGX_LOG_ERR;
+
+    default:
+        return NGX_LOG_NOTICE;
+    }
+}
+
+
+void
+ngx_registry_log_member(ngx_registry_mirror_t *mirror, ngx_registry_row_t *row,
+    ngx_registry_report_e what)
+{
+    u_char      *p, *end, *last;
+    ngx_str_t    key;
+    ngx_uint_t   level;
+    u_char       text[NGX_REGISTRY_ADDRESS_LEN + NGX_REGISTRY_LOG_KEY + 256];
+
+    last = text + sizeof(text);
+
+    p = ngx_cpymem(text, "member ", sizeof("member ") - 1);
+    end = ngx_registry_row_address(p, row);
+
+    p = (end == p) ? ngx_cpymem(text, "entry", sizeof("entry") - 1) : end;
+    key = ngx_registry_row_key(row);
+
+    if (what == NGX_REGISTRY_EXCLUDED && mirror->policy->leader
+        && row->fault == NGX_REGISTRY_NO_ADDRESS && row->host_len
+        && ngx_registry_text_same(&key, &mirror->policy->path))
+    {
+        level = NGX_LOG_NOTICE;
+        p = ngx_slprintf(p, last, " gives the leader by name");
+
+    } else {
+        p = ngx_registry_log_verdict(p, last, row, what, &level);
+    }
+
+    p = ngx_slprintf(p, last, ", key: \"");
+
+    p = ngx_registry_text_redact(p, NGX_REGISTRY_LOG_KEY, &key);
+    *p++ = '"';
+
+    ngx_registry_view_log(ngx_registry_view_of(mirror), level, "%*s", p - text,
+                          text);
+    ngx_registry_log_change(ngx_registry_view_of(mirror), text, p - text);
+}
+
+
+static u_char *
+ngx_registry_log_verdict(u_char *p, u_char *last, ngx_registry_row_t *row,
+    ngx_registry_report_e what, ngx_uint_t *level)
+{
+    const ngx_str_t  *state;
+
+    *level = NGX_LOG_NOTICE;
+    state = &ngx_registry_member_state_names[row->state];
+
+    switch (what) {
+
+    case NGX_REGISTRY_JOINED:
+        return (row->state == NGX_REGISTRY_UP)
+               ? ngx_slprintf(p, last, " joined")
+               : ngx_slprintf(p, last, " joined as %V", state);
+
+    case NGX_REGISTRY_LEFT:
+        return ngx_slprintf(p, last, " left");
+
+    case NGX_REGISTRY_RESTATED:
+        return ngx_slprintf(p, last, " is now %V", state);
+
+    case NGX_REGISTRY_PERMANENT:
+        *level = NGX_LOG_WARN;
+        return ngx_slprintf(p, last, " is permanent among ephemeral ones, and "
+                                     "would outlive a crash of its server");
+
+    default: /* NGX_REGISTRY_EXCLUDED */
+
+        if (row->reason != NGX_REGISTRY_SUPERSEDED
+            && row->reason != NGX_REGISTRY_NO_MATCH
+            && row->reason != NGX_REGISTRY_NOT_LEADER)
+        {
+            *level = NGX_LOG_WARN;
+        }
+
+        return ngx_slprintf(p, last, " excluded: %V",
+                            &ngx_registry_reason_names[row->reason]);
+    }
+}
+
+
+static void
+ngx_registry_log_change(ngx_registry_view_t *view, u_char *text, size_t len)
+{
+    ngx_registry_change_t  *change;
+    ngx_registry_client_t  *client;
+
+    client = view->client;
+    change = &client->changes[client->nchanges++ % NGX_REGISTRY_CHANGES];
+
+    change->watch = view->watch->id;
+    change->time = view->mirror.wall;
+    change->note.len = ngx_min(len, NGX_REGISTRY_NOTE_LEN);
+
+    ngx_memcpy(change->note.text, text, change->note.len);
+}
+
+
+void
+ngx_registry_log_stranger(ngx_registry_view_t *view, ngx_str_t *key,
+    ngx_str_t *previous)
+{
+    ngx_registry_stranger_t  stranger;
+
+    if (previous == NULL || previous->len == 0) {
+        return;
+    }
+
+    stranger.view = view;
+    stranger.key = key;
+
+    (void) ngx_registry_record_parse(&view->watch->policy.record, key, previous,
+                                     ngx_registry_log_previous, &stranger);
+}
+
+
+static ngx_int_t
+ngx_registry_log_previous(void *data, ngx_registry_endpoint_t *ep)
+{
+    ngx_registry_stranger_t *stranger = data;
+
+    u_char  *p, key[NGX_REGISTRY_LOG_KEY];
+
+    if (ep->reason == NGX_REGISTRY_ADMITTED) {
+        p = ngx_registry_text_redact(key, sizeof(key), stranger->key);
+
+        ngx_registry_view_log(stranger->view, NGX_LOG_INFO,
+                              "an entry for %V port %i was removed before it "
+                              "was known, key: \"%*s\"",
+                              &ep->host, ep->port, p - key, key);
+    }
+
+    return NGX_OK;
+}
+
+
+void
+ngx_registry_error_set(ngx_registry_error_t *error, const char *fmt,
+    va_list args)
+{
+    u_char     buf[NGX_MAX_ERROR_STR];
+    ngx_str_t  text;
+
+    text.data = buf;
+    text.len = ngx_vslprintf(buf, buf + sizeof(buf), fmt, args) - buf;
+
+    error->len = ngx_registry_text_redact(error->text, sizeof(error->text),
+                                          &text)
+                 - error->text;
+}
+
+
+ngx_uint_t
+ngx_registry_error_due(ngx_registry_logged_t *logged, u_char *text, size_t len)
+{
+    size_t    i, n;
+    u_char    words[NGX_REGISTRY_NOTE_LEN];
+    uint64_t  kind;
+
+    /* times and ports in the text do not make it another error */
+
+    for (i = 0, n = 0; i < len && n < sizeof(words); i++) {
+        if (text[i] < '0' || text[i] > '9') {
+            words[n++] = text[i];
+        }
+    }
+
+    kind = ngx_registry_hash_bytes(words, n, 0) | 1;
+
+    if (kind == logged->kind
+        && ngx_current_msec - logged->time < NGX_REGISTRY_LOG_AGAIN)
+    {
+        return 0;
+    }
+
+    logged->kind = kind;
+    logged->time = ngx_current_msec;
+
+    return 1;
+}

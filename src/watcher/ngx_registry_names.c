@@ -1,0 +1,160 @@
+
+/*
+ * Copyright (C) The ngx_registry_module authors
+ */
+
+
+#include <watcher/ngx_registry_watcher.h>
+
+
+/* keeps the addresses of members that are registered by name up to date */
+
+
+#define NGX_REGISTRY_TTL_MIN  1
+#define NGX_REGISTRY_TTL_MAX  3600
+
+
+typedef struct {
+    ngx_registry_view_t    *view;
+    ngx_registry_name_t    *name;
+    ngx_registry_lookup_t  *lookup;
+    ngx_event_t             timer;
+    ngx_uint_t              failures;
+} ngx_registry_refresh_t;
+
+
+static void ngx_registry_name_lookup(ngx_event_t *ev);
+static void ngx_registry_name_answered(void *data, ngx_registry_ip_t *ips,
+    ngx_uint_t n, const char *error);
+static void ngx_registry_name_failed(ngx_registry_refresh_t *refresh,
+    const char *error);
+
+
+ngx_int_t
+ngx_registry_name_added(ngx_registry_mirror_t *mirror,
+    ngx_registry_name_t *name)
+{
+    ngx_registry_view_t     *view;
+    ngx_registry_refresh_t  *refresh;
+
+    view = ngx_registry_view_of(mirror);
+
+    refresh = ngx_calloc(sizeof(ngx_registry_refresh_t),
+                         view->client->link.log);
+    if (refresh == NULL) {
+        return NGX_ERROR;
+    }
+
+    refresh->view = view;
+    refresh->name = name;
+    name->data = refresh;
+
+    ngx_registry_timer_init(&refresh->timer, ngx_registry_name_lookup, refresh,
+                            view->client->link.log);
+    ngx_post_event(&refresh->timer, &ngx_posted_events);
+
+    return NGX_OK;
+}
+
+
+void
+ngx_registry_name_removed(ngx_registry_mirror_t *mirror,
+    ngx_registry_name_t *name)
+{
+    ngx_registry_refresh_t *refresh = name->data;
+
+    if (refresh->lookup) {
+        ngx_registry_lookup_cancel(refresh->lookup);
+    }
+
+    ngx_registry_timer_stop(&refresh->timer);
+    ngx_free(refresh);
+}
+
+
+static void
+ngx_registry_name_lookup(ngx_event_t *ev)
+{
+    ngx_registry_client_t   *client;
+    ngx_registry_refresh_t  *refresh;
+
+    refresh = ev->data;
+    client = refresh->view->client;
+
+    if (client->state == NGX_REGISTRY_STOPPED) {
+        return;
+    }
+
+    if (client->resolver == NULL) {
+        client->resolver = ngx_registry_resolver_create(
+                          &client->link.registry->resolvers, client->link.log);
+    }
+
+    if (client->resolver) {
+        refresh->lookup = ngx_registry_resolver_query(client->resolver,
+                                                  &refresh->name->host,
+                                                  ngx_registry_name_answered,
+                                                  refresh);
+    }
+
+    if (refresh->lookup == NULL) {
+        ngx_registry_name_failed(refresh, "no resolver");
+    }
+}
+
+
+static void
+ngx_registry_name_answered(void *data, ngx_registry_ip_t *ips, ngx_uint_t n,
+    const char *error)
+{
+    ngx_registry_refresh_t *refresh = data;
+
+    time_t  ttl;
+
+    ttl = ngx_registry_lookup_ttl(refresh->lookup);
+
+    refresh->lookup = NULL;
+
+    if (refresh->view->client->state == NGX_REGISTRY_STOPPED) {
+        return;
+    }
+
+    if (n == 0
+        || ngx_registry_mirror_resolved(ngx_registry_view_edit(refresh->view),
+                                        refresh->name, ips, n)
+           != NGX_OK)
+    {
+        ngx_registry_name_failed(refresh, n ? "out of memory" : error);
+        return;
+    }
+
+    refresh->failures = 0;
+
+    ttl = ngx_max(ttl, NGX_REGISTRY_TTL_MIN);
+    ttl = ngx_min(ttl, NGX_REGISTRY_TTL_MAX);
+
+    ngx_registry_timer_set(&refresh->timer, (ngx_msec_t) ttl * 1000);
+}
+
+
+static void
+ngx_registry_name_failed(ngx_registry_refresh_t *refresh, const char *error)
+{
+    ngx_registry_view_t  *view;
+
+    view = refresh->view;
+
+    if (refresh->failures++ == 0) {
+        ngx_registry_view_log(view, NGX_LOG_WARN,
+                              "\"%V\" could not be resolved (%s)%s",
+                              &refresh->name->host, error,
+                              refresh->name->nips
+                              ? ", and keeps its last addresses" : "");
+    }
+
+    (void) ngx_registry_mirror_resolved(ngx_registry_view_edit(view),
+                                        refresh->name, NULL, 0);
+
+    ngx_registry_timer_set(&refresh->timer, NGX_REGISTRY_TTL_MIN * 1000
+             + ngx_registry_backoff(view->watch->registry, refresh->failures));
+}

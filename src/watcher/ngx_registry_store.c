@@ -1,0 +1,374 @@
+
+/*
+ * Copyright (C) The ngx_registry_module authors
+ */
+
+
+#include <mirror/ngx_registry_snapshot.h>
+#include <watcher/ngx_registry_disk.h>
+#include <watcher/ngx_registry_watcher.h>
+
+#include <ngx_channel.h>
+
+
+/* which snapshots are loaded and saved, and when */
+
+
+#define NGX_REGISTRY_SAVE_INTERVAL  1000
+
+/* for the rows of one batch; the views beyond it wait for the next */
+#define NGX_REGISTRY_SAVE_BATCH     (4 * 1024 * 1024)
+
+/* after SIGTERM; the master kills what has not left in a second and a half */
+#define NGX_REGISTRY_SAVE_GRACE     400
+#define NGX_REGISTRY_SAVE_STEP      2
+
+
+typedef struct {
+    ngx_str_t            dir;
+    ngx_log_t           *log;
+    ngx_registry_job_t  *jobs;
+    ngx_msec_t           terminated;
+} ngx_registry_store_t;
+
+
+static void ngx_registry_store_sweep(void);
+static ngx_registry_job_t *ngx_registry_job_create(ngx_registry_view_t *view);
+static void ngx_registry_job_free(ngx_registry_job_t *job);
+static ngx_int_t ngx_registry_store_wait(void);
+static ngx_uint_t ngx_registry_store_terminated(void);
+static void ngx_registry_store_gather(ngx_registry_client_t *clients,
+    ngx_uint_t n, ngx_uint_t all);
+static void ngx_registry_store_reap(void);
+static void ngx_registry_job_complain(ngx_registry_job_t *job);
+
+
+static ngx_registry_store_t  ngx_registry_store;
+
+
+void
+ngx_registry_store_start(ngx_cycle_t *cycle)
+{
+    ngx_registry_store.dir = ngx_registry_get_conf(cycle)->state_path;
+    ngx_registry_store.log = cycle->log;
+
+    if (ngx_registry_store.dir.len) {
+        ngx_registry_store_sweep();
+    }
+}
+
+
+/* removes the temporary files, "NAME.snapshot.PID", of watchers that died */
+
+static void
+ngx_registry_store_sweep(void)
+{
+    u_char     *suffix;
+    ngx_dir_t   dir;
+    ngx_int_t   pid;
+
+    if (ngx_open_dir(&ngx_registry_store.dir, &dir) == NGX_ERROR) {
+        return;
+    }
+
+    while (ngx_read_dir(&dir) == NGX_OK) {
+        suffix = (u_char *) ngx_strstr(ngx_de_name(&dir), ".snapshot.");
+
+        if (suffix == NULL) {
+            continue;
+        }
+
+        suffix += sizeof(".snapshot.") - 1;
+        pid = ngx_atoi(suffix, ngx_strlen(suffix));
+
+        if (pid > 0 && pid <= NGX_MAX_INT32_VALUE
+            && kill((ngx_pid_t) pid, 0) == -1 && ngx_errno == NGX_ESRCH)
+        {
+            (void) unlinkat(dirfd(dir.dir), (char *) ngx_de_name(&dir), 0);
+        }
+    }
+
+    (void) ngx_close_dir(&dir);
+}
+
+
+static ngx_registry_job_t *
+ngx_registry_job_create(ngx_registry_view_t *view)
+{
+    size_t               len;
+    ngx_str_t           *registry;
+    ngx_registry_job_t  *job;
+
+    registry = &view->watch->registry->name;
+
+    len = ngx_registry_store.dir.len + registry->len + sizeof("/-.snapshot.")
+          + 16 + NGX_INT64_LEN;
+
+    job = ngx_calloc(sizeof(ngx_registry_job_t) + 2 * len,
+                     ngx_registry_store.log);
+    if (job == NULL) {
+        return NULL;
+    }
+
+    job->data = view;
+    job->id = view->watch->id;
+
+    ngx_registry_buf_init(&job->rows, NGX_REGISTRY_SNAPSHOT_MAX);
+
+    job->temp = ngx_sprintf(job->name, "%V/%V-%016xL.snapshot%Z",
+                            &ngx_registry_store.dir, registry, job->id);
+
+    ngx_sprintf(job->temp, "%s.%P%Z", job->name, ngx_pid);
+
+    return job;
+}
+
+
+static void
+ngx_registry_job_free(ngx_registry_job_t *job)
+{
+    ngx_registry_buf_free(&job->rows);
+    ngx_free(job);
+}
+
+
+void
+ngx_registry_store_load(ngx_registry_view_t *view)
+{
+    ngx_int_t            rc;
+    ngx_str_t            file;
+    const char          *error;
+    ngx_registry_job_t  *job;
+
+    if (ngx_registry_store.dir.len == 0 || view->watch->drop) {
+        return;
+    }
+
+    job = ngx_registry_job_create(view);
+    if (job == NULL) {
+        return;
+    }
+
+    rc = ngx_registry_disk_read(job);
+
+    if (rc == NGX_ERROR) {
+        ngx_registry_job_complain(job);
+
+    } else if (rc == NGX_OK) {
+        file.data = job->rows.data;
+        file.len = job->rows.len;
+
+        error = ngx_registry_snapshot_decode(&file, job->id, &view->mirror);
+
+        if (error) {
+            ngx_registry_view_log(view, NGX_LOG_ERR,
+                                  "snapshot \"%s\" is ignored: %s",
+                                  job->name, error);
+
+        } else {
+            ngx_registry_view_log(view, NGX_LOG_NOTICE,
+                                  "snapshot \"%s\" has %ui entries",
+                                  job->name, view->mirror.keys.count);
+        }
+    }
+
+    ngx_registry_job_free(job);
+}
+
+
+void
+ngx_registry_store_save(ngx_registry_client_t *clients, ngx_uint_t n)
+{
+    if (ngx_registry_disk_busy()) {
+        return;
+    }
+
+    ngx_registry_store_reap();
+    ngx_registry_store_gather(clients, n, 0);
+
+    if (ngx_registry_store.jobs) {
+        ngx_registry_disk_write(ngx_registry_store.jobs);
+    }
+}
+
+
+void
+ngx_registry_store_finish(ngx_registry_client_t *clients, ngx_uint_t n)
+{
+    /* what waits to be written may be out of date, or a new watcher's now */
+
+    ngx_registry_disk_cancel();
+
+    if (ngx_registry_store_wait() != NGX_OK) {
+        return;
+    }
+
+    ngx_registry_store_gather(clients, n, 1);
+
+    if (ngx_registry_store.jobs) {
+        ngx_registry_disk_write(ngx_registry_store.jobs);
+        (void) ngx_registry_store_wait();
+    }
+}
+
+
+static ngx_int_t
+ngx_registry_store_wait(void)
+{
+    ngx_registry_store_t  *store;
+
+    store = &ngx_registry_store;
+
+    while (ngx_registry_disk_busy()) {
+        ngx_msleep(NGX_REGISTRY_SAVE_STEP);
+        ngx_time_update();
+
+        if (!ngx_registry_store_terminated()) {
+            continue;
+        }
+
+        if (store->terminated == 0) {
+            store->terminated = ngx_current_msec;
+        }
+
+        if (ngx_current_msec - store->terminated >= NGX_REGISTRY_SAVE_GRACE) {
+            ngx_log_error(NGX_LOG_WARN, store->log, 0,
+                          "registry snapshots in \"%V\" may lack the last "
+                          "changes, as a fast shutdown does not wait for the "
+                          "disk", &store->dir);
+            return NGX_BUSY;
+        }
+    }
+
+    ngx_registry_store_reap();
+
+    return NGX_OK;
+}
+
+
+/*
+ * The event loop has ended, so the master's orders are read here.  Without
+ * a master nothing hurries the process, and the thread must end before nginx
+ * unloads its code.
+ */
+
+static ngx_uint_t
+ngx_registry_store_terminated(void)
+{
+    ngx_channel_t  ch;
+
+    if (ngx_process != NGX_PROCESS_HELPER) {
+        return 0;
+    }
+
+    while (recv(ngx_channel, &ch, sizeof(ngx_channel_t), MSG_DONTWAIT)
+           == sizeof(ngx_channel_t))
+    {
+        if (ch.command == NGX_CMD_TERMINATE) {
+            ngx_terminate = 1;
+        }
+    }
+
+    return ngx_terminate;
+}
+
+
+static void
+ngx_registry_store_gather(ngx_registry_client_t *clients, ngx_uint_t n,
+    ngx_uint_t all)
+{
+    size_t                size;
+    ngx_uint_t            i, k;
+    ngx_registry_job_t   *job;
+    ngx_registry_view_t  *view;
+
+    size = 0;
+
+    for (i = 0; i < n && ngx_registry_store.dir.len; i++) {
+        for (k = 0; k < clients[i].nviews; k++) {
+            view = &clients[i].views[k];
+
+            /* a watcher that has taken the zone over saves the rows itself */
+
+            if (!view->unsaved || !view->ready || view->watch->drop
+                || view->mirror.from_snapshot
+                || !ngx_registry_zone_owned(&clients[i].zone))
+            {
+                continue;
+            }
+
+            if (!all
+                && (size > NGX_REGISTRY_SAVE_BATCH
+                    || ngx_current_msec - view->saved
+                       < NGX_REGISTRY_SAVE_INTERVAL))
+            {
+                continue;
+            }
+
+            job = ngx_registry_job_create(view);
+            if (job == NULL) {
+                return;
+            }
+
+            if (ngx_registry_snapshot_collect(&view->mirror, &job->rows)
+                != NGX_OK)
+            {
+                job->failed = "realloc()";
+                job->err = NGX_ENOMEM;
+            }
+
+            size += job->rows.len;
+            view->unsaved = 0;
+
+            job->next = ngx_registry_store.jobs;
+            ngx_registry_store.jobs = job;
+        }
+    }
+}
+
+
+static void
+ngx_registry_store_reap(void)
+{
+    ngx_registry_job_t   *job;
+    ngx_registry_view_t  *view;
+
+    while (ngx_registry_store.jobs) {
+        job = ngx_registry_store.jobs;
+        ngx_registry_store.jobs = job->next;
+
+        view = job->data;
+        view->saved = ngx_current_msec;
+
+        if (job->saved) {
+            view->save_logged.kind = 0;
+
+        } else {
+            view->unsaved = 1;
+        }
+
+        if (job->failed) {
+            ngx_registry_job_complain(job);
+        }
+
+        ngx_registry_job_free(job);
+    }
+}
+
+
+static void
+ngx_registry_job_complain(ngx_registry_job_t *job)
+{
+    ngx_registry_view_t *view = job->data;
+
+    u_char  *p, cause[NGX_REGISTRY_NOTE_LEN];
+
+    p = ngx_strerror(job->err, cause, sizeof(cause));
+
+    if (ngx_registry_error_due(&view->save_logged, cause, p - cause)) {
+        ngx_registry_view_log(view, NGX_LOG_ERR,
+                              "%s for snapshot \"%s\" failed (%d: %*s)",
+                              job->failed, job->name, job->err, p - cause,
+                              cause);
+    }
+}

@@ -1,0 +1,253 @@
+
+/*
+ * Copyright (C) The ngx_registry_module authors
+ */
+
+
+#ifndef _NGX_REGISTRY_WATCHER_H_INCLUDED_
+#define _NGX_REGISTRY_WATCHER_H_INCLUDED_
+
+
+#include <mirror/ngx_registry_mirror.h>
+#include <net/ngx_registry_io.h>
+#include <net/ngx_registry_lookup.h>
+#include <table/ngx_registry_writer.h>
+#include <watcher/ngx_registry_backend.h>
+
+
+/*
+ * In the watcher process, each registry has a client.  A client has a source
+ * for each path that it follows, and a view for each watch.  Sources feed
+ * the views' mirrors, and a flush writes what changed to the zone.
+ */
+
+
+#define NGX_REGISTRY_TICK  100
+
+
+typedef struct ngx_registry_client_s  ngx_registry_client_t;
+
+
+typedef enum {
+    NGX_REGISTRY_IDLE = 0,       /* waiting for the next attempt */
+    NGX_REGISTRY_OPENING,
+    NGX_REGISTRY_OPEN,
+    NGX_REGISTRY_FAILED          /* the backend has yet to be told to let go */
+} ngx_registry_phase_e;
+
+
+/* the last error of something that is tried again and again */
+
+typedef struct {
+    size_t                     len;
+    u_char                     text[NGX_REGISTRY_NOTE_LEN];
+} ngx_registry_error_t;
+
+
+/* which error was last logged, and when */
+
+typedef struct {
+    uint64_t                   kind;
+    ngx_msec_t                 time;
+} ngx_registry_logged_t;
+
+
+typedef struct {
+    ngx_registry_feed_t        feed;
+    ngx_registry_client_t     *client;
+    ngx_queue_t                queue;
+    ngx_array_t                taps;       /* ngx_registry_tap_t */
+
+    ngx_registry_phase_e       phase;
+    ngx_event_t                timer;
+    ngx_uint_t                 failures;
+    ngx_msec_t                 opened;
+    ngx_registry_error_t       error;
+    ngx_registry_logged_t      logged;
+
+    /* the listing so far */
+    ngx_registry_buf_t         items;
+    ngx_registry_buf_t         bytes;
+} ngx_registry_source_t;
+
+
+typedef struct {
+    ngx_registry_mirror_t      mirror;
+    ngx_registry_watch_t      *watch;
+    ngx_registry_client_t     *client;
+    ngx_registry_source_t     *source;
+    ngx_registry_source_t     *siblings;
+
+    ngx_registry_writer_t      writer;
+    ngx_queue_t                queue;      /* in "dirty", or in none */
+    ngx_queue_t                unwritten;  /* members that did not fit */
+    ngx_queue_t                unlisted;   /* excluded ones that did not */
+    ngx_uint_t                 nunwritten;
+
+    ngx_registry_state_e       state;
+    ngx_msec_t                 contact;    /* unless it is following */
+
+    ngx_msec_t                 saved;
+    ngx_registry_logged_t      save_logged;
+
+    unsigned                   following:1;
+    unsigned                   lost:1;     /* since its last listing */
+    unsigned                   alone:1;    /* in trouble by itself */
+    unsigned                   ready:1;
+    unsigned                   siblings_listed:1;
+    unsigned                   holding:1;  /* as last logged */
+    unsigned                   unsaved:1;
+} ngx_registry_view_t;
+
+
+typedef struct {
+    ngx_registry_view_t       *view;
+    ngx_uint_t                 flags;      /* NGX_REGISTRY_SIBLING, or 0 */
+} ngx_registry_tap_t;
+
+
+struct ngx_registry_client_s {
+    ngx_registry_link_t        link;
+    ngx_registry_zone_t        zone;
+    ngx_pool_t                *pool;
+    ngx_registry_resolver_t   *resolver;
+
+    ngx_queue_t                sources;
+    ngx_registry_view_t       *views;
+    ngx_uint_t                 nviews;
+    ngx_uint_t                 nunwritten;
+    ngx_queue_t                dirty;      /* views */
+
+    ngx_registry_state_e       state;
+    ngx_registry_phase_e       phase;
+
+    ngx_msec_t                 contact;
+    ngx_msec_t                 heard;      /* or the start of this attempt */
+    ngx_msec_t                 opened;
+    ngx_msec_t                 probed;
+
+    ngx_uint_t                 server;
+    ngx_uint_t                 failures;
+    ngx_uint_t                 reconnects; /* not yet in the zone */
+
+    ngx_registry_error_t       error;
+    ngx_registry_logged_t     *logged;     /* for each server */
+
+    ngx_registry_secret_t     *bad_secret;
+    ngx_registry_error_t       secret_error;
+
+    ngx_registry_change_t     *changes;    /* a ring, not yet in the zone */
+    ngx_uint_t                 nchanges;
+
+    ngx_event_t                tick;
+    ngx_event_t                step;       /* connects, subscribes or lets go */
+    ngx_event_t                flush;
+
+    unsigned                   contacted:1;
+    unsigned                   was_open:1;
+    unsigned                   full:1;
+};
+
+
+#define ngx_registry_source_of(q)                                             \
+    ngx_queue_data(q, ngx_registry_source_t, queue)
+
+#define ngx_registry_view_of(m)                                               \
+    ngx_registry_container(m, ngx_registry_view_t, mirror)
+
+
+/* in the master: has nginx run the watcher as its helper process */
+ngx_int_t ngx_registry_watcher_enlist(ngx_cycle_t *cycle);
+
+ngx_int_t ngx_registry_watcher_start(ngx_cycle_t *cycle);
+void ngx_registry_watcher_stop(void);
+
+
+/* takes the zone over; NGX_DECLINED if a later watcher has it */
+ngx_int_t ngx_registry_client_create(ngx_registry_client_t *client,
+    ngx_registry_t *registry, ngx_cycle_t *cycle);
+
+void ngx_registry_client_start(ngx_registry_client_t *client);
+void ngx_registry_client_stop(ngx_registry_client_t *client);
+
+/* has the client write what changed, at the end of this turn of the loop */
+void ngx_registry_client_touch(ngx_registry_client_t *client);
+
+void ngx_registry_client_flush(ngx_event_t *ev);
+ngx_int_t ngx_registry_client_rewrite(ngx_registry_client_t *client);
+
+
+/* finds or adds the path's source, and connects the view to it */
+ngx_registry_source_t *ngx_registry_source_tap(ngx_registry_view_t *view,
+    ngx_str_t *path, ngx_uint_t flags);
+
+void ngx_registry_source_open(ngx_registry_source_t *source);
+
+/* the link is lost */
+void ngx_registry_source_close(ngx_registry_source_t *source);
+
+
+ngx_int_t ngx_registry_view_init(ngx_registry_view_t *view,
+    ngx_registry_client_t *client, ngx_registry_watch_t *watch);
+
+/* sets its mirror's clocks for a change, and has it flushed afterwards */
+ngx_registry_mirror_t *ngx_registry_view_edit(ngx_registry_view_t *view);
+
+ngx_int_t ngx_registry_view_list(ngx_registry_view_t *view,
+    ngx_registry_item_t *items, ngx_uint_t n, ngx_uint_t flags);
+
+/* it gets no events until its next listing */
+void ngx_registry_view_pause(ngx_registry_view_t *view);
+
+void ngx_registry_view_fail(ngx_registry_view_t *view);
+
+/* returns NGX_AGAIN if fresh contact would show a member to be stale */
+ngx_int_t ngx_registry_view_tick(ngx_registry_view_t *view);
+
+void ngx_registry_view_settle(ngx_registry_view_t *view);
+
+
+ngx_int_t ngx_registry_name_added(ngx_registry_mirror_t *mirror,
+    ngx_registry_name_t *name);
+void ngx_registry_name_removed(ngx_registry_mirror_t *mirror,
+    ngx_registry_name_t *name);
+
+ngx_int_t ngx_registry_target_added(ngx_registry_target_t *target);
+void ngx_registry_target_removed(ngx_registry_target_t *target);
+
+
+void ngx_registry_store_start(ngx_cycle_t *cycle);
+void ngx_registry_store_load(ngx_registry_view_t *view);
+
+/* saves the views that are due, in the background */
+void ngx_registry_store_save(ngx_registry_client_t *clients, ngx_uint_t n);
+
+/* saves all that is unsaved, and waits; after SIGTERM, only briefly */
+void ngx_registry_store_finish(ngx_registry_client_t *clients, ngx_uint_t n);
+
+
+void ngx_cdecl ngx_registry_client_log(ngx_registry_client_t *client,
+    ngx_uint_t level, const char *fmt, ...);
+void ngx_cdecl ngx_registry_view_log(ngx_registry_view_t *view,
+    ngx_uint_t level, const char *fmt, ...);
+ngx_uint_t ngx_registry_state_level(ngx_registry_state_e state);
+
+void ngx_registry_log_member(ngx_registry_mirror_t *mirror,
+    ngx_registry_row_t *row, ngx_registry_report_e what);
+
+/* for the removal of a key that the mirror did not have */
+void ngx_registry_log_stranger(ngx_registry_view_t *view, ngx_str_t *key,
+    ngx_str_t *previous);
+
+void ngx_registry_error_set(ngx_registry_error_t *error, const char *fmt,
+    va_list args);
+
+/* whether the error is news, or was last logged long ago */
+ngx_uint_t ngx_registry_error_due(ngx_registry_logged_t *logged, u_char *text,
+    size_t len);
+
+/* the pause after so many failures in a row, with jitter */
+ngx_msec_t ngx_registry_backoff(ngx_registry_t *registry, ngx_uint_t failures);
+
+
+#endif /* _NGX_REGISTRY_WATCHER_H_INCLUDED_ */
