@@ -44,7 +44,7 @@ ngx_registry_agent_start(ngx_registry_agent_t *agent, ngx_registry_link_t *link,
 
     agent->registry = link->registry;
     agent->presence = link->registry->presence;
-    agent->ops = link->registry->backend->envoy;
+    agent->ops = link->registry->type->envoy;
 
     agent->envoy.link.registry = link->registry;
     agent->envoy.link.log = link->log;

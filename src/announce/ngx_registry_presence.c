@@ -91,8 +91,8 @@ ngx_registry_presence_id(ngx_registry_t *registry)
 
     id = ngx_registry_hash_bytes(registry->user.data, registry->user.len, id);
 
-    return ngx_registry_hash_bytes(registry->backend->name.data,
-                                   registry->backend->name.len, id);
+    return ngx_registry_hash_bytes(registry->type->name.data,
+                                   registry->type->name.len, id);
 }
 
 

@@ -9,7 +9,7 @@
 
 
 #include <announce/ngx_registry_ledger.h>
-#include <watcher/ngx_registry_backend.h>
+#include <watcher/ngx_registry_type.h>
 
 
 /* nginx's own entries in a registry: "announce" and "elect" */

@@ -432,7 +432,7 @@ ngx_registry_presence_finish(ngx_conf_t *cf, ngx_registry_t *registry)
     ngx_registry_reason_e            reason;
     const ngx_registry_envoy_ops_t  *ops;
 
-    ops = registry->backend->envoy;
+    ops = registry->type->envoy;
     line = registry->presence->lines.elts;
 
     for (i = 0; i < registry->presence->lines.nelts; i++) {

@@ -22,7 +22,7 @@
 
 
 typedef struct ngx_registry_s           ngx_registry_t;
-typedef struct ngx_registry_backend_s   ngx_registry_backend_t;
+typedef struct ngx_registry_type_s   ngx_registry_type_t;
 typedef struct ngx_registry_root_s      ngx_registry_root_t;
 typedef struct ngx_registry_upstream_s  ngx_registry_upstream_t;
 typedef struct ngx_registry_presence_s  ngx_registry_presence_t;
@@ -61,7 +61,7 @@ typedef struct {
 
 struct ngx_registry_s {
     ngx_str_t                      name;
-    const ngx_registry_backend_t  *backend;
+    const ngx_registry_type_t     *type;
     ngx_registry_place_t           place;
 
     ngx_array_t                    servers;    /* ngx_registry_server_t */

@@ -8,7 +8,7 @@
 #define _NGX_REGISTRY_CONF_H_INCLUDED_
 
 
-#include <watcher/ngx_registry_backend.h>
+#include <watcher/ngx_registry_type.h>
 
 
 /* between the files that read the configuration */

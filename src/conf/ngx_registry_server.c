@@ -95,7 +95,7 @@ ngx_registry_server_parse(ngx_registry_t *registry,
 
     server->path.data = mark ? mark : last;
     server->path.len = last - server->path.data;
-    server->port = registry->backend->default_port;
+    server->port = registry->type->default_port;
 
     return ngx_registry_server_host(server, p, server->path.data);
 }
@@ -155,7 +155,7 @@ ngx_registry_server_scheme(ngx_registry_t *registry, ngx_str_t *scheme)
 {
     const char  **s;
 
-    for (s = registry->backend->schemes; *s; s++) {
+    for (s = registry->type->schemes; *s; s++) {
         if (ngx_strlen(*s) == scheme->len
             && ngx_strncmp(*s, scheme->data, scheme->len) == 0)
         {
@@ -181,9 +181,9 @@ ngx_registry_server_error(ngx_conf_t *cf, ngx_registry_t *registry,
     last = why + sizeof(why);
     p = ngx_slprintf(why, last, "%s", *cause ? cause : "it must look like");
 
-    for (s = registry->backend->schemes; *s && *cause == '\0'; s++) {
+    for (s = registry->type->schemes; *s && *cause == '\0'; s++) {
         p = ngx_slprintf(p, last, "%s \"%s%shost:port\"",
-                         s == registry->backend->schemes ? "" : " or",
+                         s == registry->type->schemes ? "" : " or",
                          *s, **s ? "://" : "");
     }
 

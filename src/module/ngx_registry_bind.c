@@ -83,8 +83,8 @@ ngx_registry_bind(ngx_log_t *log, ngx_registry_conf_t *rcf,
                               && watch->upstream->check->fail_open;
 
     if (ngx_registry_bind_check(log, watch) != NGX_OK
-        || (registry->backend->init_watch
-            && registry->backend->init_watch(log, watch) != NGX_OK))
+        || (registry->type->init_watch
+            && registry->type->init_watch(log, watch) != NGX_OK))
     {
         return NGX_ERROR;
     }
@@ -118,7 +118,7 @@ ngx_registry_bind_check(ngx_log_t *log, ngx_registry_watch_t *watch)
     ngx_uint_t   flags;
     const char  *param;
 
-    flags = watch->registry->backend->flags;
+    flags = watch->registry->type->flags;
 
     if (watch->policy.ephemeral_only && !(flags & NGX_REGISTRY_HAS_EPHEMERAL)) {
         param = "ephemeral_only";
@@ -136,7 +136,7 @@ ngx_registry_bind_check(ngx_log_t *log, ngx_registry_watch_t *watch)
     return ngx_registry_conf_error(log, &watch->place,
                                    "parameter \"%s\" does not apply to "
                                    "registry type \"%V\"",
-                                   param, &watch->registry->backend->name);
+                                   param, &watch->registry->type->name);
 }
 
 
@@ -191,7 +191,7 @@ ngx_registry_watch_id(ngx_registry_watch_t *watch)
     }
 
     id = ngx_registry_id_add(id, &registry->name);
-    id = ngx_registry_id_add(id, &registry->backend->name);
+    id = ngx_registry_id_add(id, &registry->type->name);
     id = ngx_registry_id_add(id, &registry->name_space);
     id = ngx_registry_id_add(id, &registry->datacenter);
     id = ngx_registry_id_add(id, &registry->schema);

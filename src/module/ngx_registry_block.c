@@ -25,8 +25,8 @@ typedef struct {
 
 
 static ngx_registry_t *ngx_registry_create(ngx_conf_t *cf, ngx_str_t *name);
-static const ngx_registry_backend_t *ngx_registry_find_backend(ngx_conf_t *cf,
-    ngx_str_t *type);
+static const ngx_registry_type_t *ngx_registry_find_type(ngx_conf_t *cf,
+    ngx_str_t *wanted);
 static char *ngx_registry_directive(ngx_conf_t *cf, ngx_command_t *dummy,
     void *conf);
 static ngx_int_t ngx_registry_finish(ngx_conf_t *cf, ngx_registry_t *registry);
@@ -151,8 +151,8 @@ ngx_registry_block(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
         return NGX_CONF_ERROR;
     }
 
-    registry->backend = ngx_registry_find_backend(cf, &value[2]);
-    if (registry->backend == NULL) {
+    registry->type = ngx_registry_find_type(cf, &value[2]);
+    if (registry->type == NULL) {
         return NGX_CONF_ERROR;
     }
 
@@ -251,45 +251,46 @@ ngx_registry_find(ngx_registry_conf_t *rcf, ngx_str_t *name)
 }
 
 
-static const ngx_registry_backend_t *
-ngx_registry_find_backend(ngx_conf_t *cf, ngx_str_t *type)
+static const ngx_registry_type_t *
+ngx_registry_find_type(ngx_conf_t *cf, ngx_str_t *wanted)
 {
     u_char         *p, name[NGX_REGISTRY_MAX_NAME];
     ngx_uint_t      i;
     ngx_module_t  **modules;
 
-    for (i = 0; ngx_registry_backends[i]; i++) {
-        if (ngx_registry_str_eq(&ngx_registry_backends[i]->name, type)) {
-            return ngx_registry_backends[i];
+    for (i = 0; ngx_registry_types[i]; i++) {
+        if (ngx_registry_str_eq(&ngx_registry_types[i]->name, wanted)) {
+            return ngx_registry_types[i];
         }
     }
 
     for (i = 0; ngx_registry_optional_types[i]; i++) {
-        if (ngx_strcmp(type->data, ngx_registry_optional_types[i]) == 0) {
+        if (ngx_strcmp(wanted->data, ngx_registry_optional_types[i]) == 0) {
             break;
         }
     }
 
     if (ngx_registry_optional_types[i] == NULL) {
         ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
-                           "unknown registry type \"%V\"", type);
+                           "unknown registry type \"%V\"", wanted);
         return NULL;
     }
 
-    p = ngx_snprintf(name, sizeof(name) - 1, "ngx_registry_%V_module", type);
+    p = ngx_snprintf(name, sizeof(name) - 1, "ngx_registry_%V_module", wanted);
     *p = '\0';
 
     modules = cf->cycle->modules;
 
     for (i = 0; modules[i]; i++) {
         if (ngx_strcmp(modules[i]->name, name) == 0) {
-            return ((ngx_registry_module_ctx_t *) modules[i]->ctx)->backend;
+            return ((ngx_registry_module_ctx_t *) modules[i]->ctx)->type;
         }
     }
 
     ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
                        "registry type \"%V\" needs the line "
-                       "\"load_module modules/%s.so;\" before it", type, name);
+                       "\"load_module modules/%s.so;\" before it", wanted,
+                       name);
     return NULL;
 }
 
@@ -318,10 +319,10 @@ ngx_registry_directive(ngx_conf_t *cf, ngx_command_t *dummy, void *conf)
     if (d->command.name.len == 0) {
         rv = "is unknown in a \"registry\" block";
 
-    } else if (d->needs && !(registry->backend->flags & d->needs)) {
+    } else if (d->needs && !(registry->type->flags & d->needs)) {
         ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
                            "\"%V\" directive does not apply to registry type "
-                           "\"%V\"", &value[0], &registry->backend->name);
+                           "\"%V\"", &value[0], &registry->type->name);
         return NGX_CONF_ERROR;
 
     } else if (cf->args->nelts < 2
@@ -348,10 +349,10 @@ ngx_registry_directive(ngx_conf_t *cf, ngx_command_t *dummy, void *conf)
 static ngx_int_t
 ngx_registry_finish(ngx_conf_t *cf, ngx_registry_t *registry)
 {
-    const char                    *has, *lacks;
-    const ngx_registry_backend_t  *backend;
+    const char                 *has, *lacks;
+    const ngx_registry_type_t  *type;
 
-    backend = registry->backend;
+    type = registry->type;
 
     ngx_conf_init_msec_value(registry->session_timeout, 10000);
     ngx_conf_init_msec_value(registry->poll_interval, 1000);
@@ -384,11 +385,11 @@ ngx_registry_finish(ngx_conf_t *cf, ngx_registry_t *registry)
                                        "\"%s\"", &registry->name, has, lacks);
     }
 
-    if (backend->init_conf && backend->init_conf(cf, registry) != NGX_OK) {
+    if (type->init_conf && type->init_conf(cf, registry) != NGX_OK) {
         return NGX_ERROR;
     }
 
-    if ((backend->flags & NGX_REGISTRY_HAS_SERVER)
+    if ((type->flags & NGX_REGISTRY_HAS_SERVER)
         && registry->servers.nelts == 0)
     {
         return ngx_registry_conf_error(cf->log, &registry->place,

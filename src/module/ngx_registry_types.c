@@ -4,21 +4,21 @@
  */
 
 
-#include <watcher/ngx_registry_backend.h>
+#include <watcher/ngx_registry_type.h>
 
 
-extern const ngx_registry_backend_t  ngx_registry_file_backend;
-extern const ngx_registry_backend_t  ngx_registry_etcd_backend;
-extern const ngx_registry_backend_t  ngx_registry_nacos_backend;
-extern const ngx_registry_backend_t  ngx_registry_consul_backend;
-extern const ngx_registry_backend_t  ngx_registry_kubernetes_backend;
+extern const ngx_registry_type_t  ngx_registry_file_type;
+extern const ngx_registry_type_t  ngx_registry_etcd_type;
+extern const ngx_registry_type_t  ngx_registry_nacos_type;
+extern const ngx_registry_type_t  ngx_registry_consul_type;
+extern const ngx_registry_type_t  ngx_registry_kubernetes_type;
 
 
-const ngx_registry_backend_t  *ngx_registry_backends[] = {
-    &ngx_registry_file_backend,
-    &ngx_registry_etcd_backend,
-    &ngx_registry_nacos_backend,
-    &ngx_registry_consul_backend,
-    &ngx_registry_kubernetes_backend,
+const ngx_registry_type_t  *ngx_registry_types[] = {
+    &ngx_registry_file_type,
+    &ngx_registry_etcd_type,
+    &ngx_registry_nacos_type,
+    &ngx_registry_consul_type,
+    &ngx_registry_kubernetes_type,
     NULL
 };

@@ -9,7 +9,7 @@
 
 
 #include <net/ngx_registry_io.h>
-#include <watcher/ngx_registry_backend.h>
+#include <watcher/ngx_registry_type.h>
 
 
 /*

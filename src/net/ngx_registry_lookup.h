@@ -8,7 +8,7 @@
 #define _NGX_REGISTRY_LOOKUP_H_INCLUDED_
 
 
-#include <watcher/ngx_registry_backend.h>
+#include <watcher/ngx_registry_type.h>
 
 
 /* name lookups that do not block, with the hosts file and search domains */

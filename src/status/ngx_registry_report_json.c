@@ -6,7 +6,7 @@
 
 #include <status/ngx_registry_report.h>
 #include <upstream/ngx_registry_traffic.h>
-#include <watcher/ngx_registry_backend.h>
+#include <watcher/ngx_registry_type.h>
 
 
 /*
@@ -106,7 +106,7 @@ ngx_registry_emit_registry(ngx_registry_report_t *rp,
     ngx_registry_emit_string(rp, &r->conf->name);
     ngx_registry_report_printf(rp, ": {\"type\": \"%V\", \"state\": \"%V\", "
                                "\"server\": ",
-                               &r->conf->backend->name,
+                               &r->conf->type->name,
                                &ngx_registry_state_names[r->state]);
 
     note.len = ngx_registry_note_read(&root->server, buf);

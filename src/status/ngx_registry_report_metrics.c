@@ -247,7 +247,7 @@ ngx_registry_metric_registry(ngx_registry_report_t *rp,
     switch (m->value) {
 
     case NGX_REGISTRY_METRIC_INFO:
-        ngx_registry_metric_label(rp, ",type", &r->conf->backend->name);
+        ngx_registry_metric_label(rp, ",type", &r->conf->type->name);
         ngx_registry_report_literal(rp, "} 1\n");
         break;
 

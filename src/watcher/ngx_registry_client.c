@@ -47,7 +47,7 @@ ngx_registry_client_create(ngx_registry_client_t *client,
         return NGX_DECLINED;
     }
 
-    client->link.data = ngx_pcalloc(cycle->pool, registry->backend->link_size);
+    client->link.data = ngx_pcalloc(cycle->pool, registry->type->link_size);
     client->views = ngx_pcalloc(cycle->pool,
                        registry->watches.nelts * sizeof(ngx_registry_view_t));
     client->logged = ngx_pcalloc(cycle->pool,
@@ -163,7 +163,7 @@ ngx_registry_client_stop(ngx_registry_client_t *client)
     }
 
     if (phase != NGX_REGISTRY_IDLE) {
-        client->link.registry->backend->disconnect(&client->link);
+        client->link.registry->type->disconnect(&client->link);
     }
 
     if (ngx_registry_zone_lock(&client->zone) != NGX_OK) {
@@ -193,7 +193,7 @@ ngx_registry_client_touch(ngx_registry_client_t *client)
 }
 
 
-/* the backend is called from here, so never from inside its own reports */
+/* the type is called from here, so never from inside its own reports */
 
 static void
 ngx_registry_client_step(ngx_event_t *ev)
@@ -220,7 +220,7 @@ ngx_registry_client_step(ngx_event_t *ev)
 
         ngx_registry_client_touch(client);
 
-        registry->backend->connect(&client->link);
+        registry->type->connect(&client->link);
         break;
 
     case NGX_REGISTRY_OPEN:
@@ -233,7 +233,7 @@ ngx_registry_client_step(ngx_event_t *ev)
         break;
 
     case NGX_REGISTRY_FAILED:
-        registry->backend->disconnect(&client->link);
+        registry->type->disconnect(&client->link);
         ngx_registry_client_retry(client);
         break;
 
@@ -332,7 +332,7 @@ ngx_registry_client_tick(ngx_event_t *ev)
         client->probed = ngx_current_msec;
 
         ngx_registry_client_check_secrets(client);
-        client->link.registry->backend->probe(&client->link);
+        client->link.registry->type->probe(&client->link);
     }
 }
 

@@ -97,7 +97,7 @@ ngx_registry_source_create(ngx_registry_client_t *client, ngx_str_t *path,
     feed->path.len = path->len;
     feed->path.data = ngx_pcalloc(client->pool, path->len + 1);
     feed->data = ngx_pcalloc(client->pool,
-                             client->link.registry->backend->feed_size);
+                             client->link.registry->type->feed_size);
 
     if (feed->path.data == NULL || feed->data == NULL
         || ngx_array_init(&source->taps, client->pool, 1,
@@ -169,7 +169,7 @@ ngx_registry_source_subscribe(ngx_registry_source_t *source)
     ngx_registry_timer_set(&source->timer, NGX_REGISTRY_LISTING_TIME
                                            + registry->session_timeout);
 
-    registry->backend->subscribe(&source->feed);
+    registry->type->subscribe(&source->feed);
 }
 
 

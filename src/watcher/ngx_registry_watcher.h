@@ -12,7 +12,7 @@
 #include <net/ngx_registry_io.h>
 #include <net/ngx_registry_lookup.h>
 #include <table/ngx_registry_writer.h>
-#include <watcher/ngx_registry_backend.h>
+#include <watcher/ngx_registry_type.h>
 
 
 /*
@@ -32,7 +32,7 @@ typedef enum {
     NGX_REGISTRY_IDLE = 0,       /* waiting for the next attempt */
     NGX_REGISTRY_OPENING,
     NGX_REGISTRY_OPEN,
-    NGX_REGISTRY_FAILED          /* the backend has yet to be told to let go */
+    NGX_REGISTRY_FAILED          /* the type has yet to be told to let go */
 } ngx_registry_phase_e;
 
 

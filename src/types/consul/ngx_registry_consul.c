@@ -67,7 +67,7 @@ static void ngx_registry_consul_schedule(ngx_registry_feed_t *feed,
     uint64_t index);
 
 
-const ngx_registry_backend_t  ngx_registry_consul_backend = {
+const ngx_registry_type_t  ngx_registry_consul_type = {
     .name = ngx_string("consul"),
     .flags = NGX_REGISTRY_HAS_SERVER|NGX_REGISTRY_HAS_POLL
              |NGX_REGISTRY_HAS_TOKEN|NGX_REGISTRY_HAS_SSL

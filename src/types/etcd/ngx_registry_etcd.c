@@ -18,7 +18,7 @@ static void ngx_registry_etcd_disconnect(ngx_registry_link_t *link);
 static const char  *ngx_registry_etcd_schemes[] = { "http", "https", NULL };
 
 
-const ngx_registry_backend_t  ngx_registry_etcd_backend = {
+const ngx_registry_type_t  ngx_registry_etcd_type = {
     .name = ngx_string("etcd"),
     .flags = NGX_REGISTRY_HAS_SERVER|NGX_REGISTRY_HAS_USER|NGX_REGISTRY_HAS_SSL
              |NGX_REGISTRY_HAS_EPHEMERAL|NGX_REGISTRY_HAS_LEADER

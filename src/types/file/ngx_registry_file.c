@@ -68,7 +68,7 @@ static ngx_int_t ngx_registry_file_fail(ngx_registry_file_feed_t *ff,
     ngx_str_t *path, const char *error, ngx_err_t err);
 
 
-const ngx_registry_backend_t  ngx_registry_file_backend = {
+const ngx_registry_type_t  ngx_registry_file_type = {
     .name = ngx_string("file"),
     .flags = NGX_REGISTRY_HAS_POLL|NGX_REGISTRY_HAS_SELECT,
     .link_size = sizeof(ngx_registry_file_link_t),

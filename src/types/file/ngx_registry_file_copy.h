@@ -9,7 +9,7 @@
 
 
 #include <types/file/ngx_registry_file_reader.h>
-#include <watcher/ngx_registry_backend.h>
+#include <watcher/ngx_registry_type.h>
 
 
 /* the last whole contents of a file, which stand while it is being written */

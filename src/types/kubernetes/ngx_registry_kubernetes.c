@@ -40,7 +40,7 @@ static void ngx_registry_kubernetes_probed(ngx_registry_curl_request_t *r,
 static void ngx_registry_kubernetes_subscribe(ngx_registry_feed_t *feed);
 
 
-const ngx_registry_backend_t  ngx_registry_kubernetes_backend = {
+const ngx_registry_type_t  ngx_registry_kubernetes_type = {
     .name = ngx_string("kubernetes"),
     .flags = NGX_REGISTRY_HAS_SERVER|NGX_REGISTRY_HAS_TOKEN
              |NGX_REGISTRY_HAS_SSL|NGX_REGISTRY_HAS_SELECT,

@@ -78,7 +78,7 @@ static const ngx_registry_sql_driver_t  ngx_registry_mysql_driver = {
 };
 
 
-static const ngx_registry_backend_t  ngx_registry_mysql_backend = {
+static const ngx_registry_type_t  ngx_registry_mysql_type = {
     .name = ngx_string("mysql"),
     .flags = NGX_REGISTRY_SQL_FLAGS,
 
@@ -103,7 +103,7 @@ static const ngx_registry_backend_t  ngx_registry_mysql_backend = {
 
 static ngx_registry_module_ctx_t  ngx_registry_mysql_module_ctx = {
     { ngx_string("registry_mysql"), NULL, NULL },
-    &ngx_registry_mysql_backend
+    &ngx_registry_mysql_type
 };
 
 

@@ -91,7 +91,7 @@ static ngx_int_t ngx_registry_nacos_list(ngx_registry_feed_t *feed,
     ngx_registry_rest_out_t *out, ngx_registry_json_t *root);
 
 
-const ngx_registry_backend_t  ngx_registry_nacos_backend = {
+const ngx_registry_type_t  ngx_registry_nacos_type = {
     .name = ngx_string("nacos"),
     .flags = NGX_REGISTRY_HAS_SERVER|NGX_REGISTRY_HAS_POLL
              |NGX_REGISTRY_HAS_USER|NGX_REGISTRY_HAS_TOKEN

@@ -73,7 +73,7 @@ static const ngx_registry_sql_driver_t  ngx_registry_postgres_driver = {
 };
 
 
-static const ngx_registry_backend_t  ngx_registry_postgres_backend = {
+static const ngx_registry_type_t  ngx_registry_postgres_type = {
     .name = ngx_string("postgres"),
     .flags = NGX_REGISTRY_SQL_FLAGS,
 
@@ -98,7 +98,7 @@ static const ngx_registry_backend_t  ngx_registry_postgres_backend = {
 
 static ngx_registry_module_ctx_t  ngx_registry_postgres_module_ctx = {
     { ngx_string("registry_postgres"), NULL, NULL },
-    &ngx_registry_postgres_backend
+    &ngx_registry_postgres_type
 };
 
 

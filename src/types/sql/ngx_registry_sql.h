@@ -56,7 +56,7 @@ typedef struct {
 } ngx_registry_sql_link_t;
 
 
-/* the operations of ngx_registry_backend_t */
+/* the operations of ngx_registry_type_t */
 
 ngx_int_t ngx_registry_sql_init_conf(ngx_conf_t *cf, ngx_registry_t *registry);
 ngx_int_t ngx_registry_sql_init_watch(ngx_log_t *log,

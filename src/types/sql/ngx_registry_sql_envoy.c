@@ -56,7 +56,7 @@ static void ngx_registry_sql_ran(ngx_registry_sql_conn_t *conn,
 
 #define ngx_registry_sql_driver_of(envoy)                                     \
     ((const ngx_registry_sql_driver_t *)                                      \
-     (envoy)->link.registry->backend->driver)
+     (envoy)->link.registry->type->driver)
 
 /* the parameters of a statement are the key, and then the value */
 

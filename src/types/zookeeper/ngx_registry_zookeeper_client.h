@@ -10,7 +10,7 @@
 
 #include <net/ngx_registry_io.h>
 #include <net/ngx_registry_lookup.h>
-#include <watcher/ngx_registry_backend.h>
+#include <watcher/ngx_registry_type.h>
 
 #include <zookeeper/zookeeper.h>
 

@@ -30,7 +30,7 @@ static void ngx_registry_zookeeper_disconnect(ngx_registry_link_t *link);
 static const char  *ngx_registry_zookeeper_schemes[] = { "", NULL };
 
 
-static const ngx_registry_backend_t  ngx_registry_zookeeper_backend = {
+static const ngx_registry_type_t  ngx_registry_zookeeper_type = {
     .name = ngx_string("zookeeper"),
     .flags = NGX_REGISTRY_HAS_SERVER|NGX_REGISTRY_HAS_USER
              |NGX_REGISTRY_HAS_EPHEMERAL|NGX_REGISTRY_HAS_LEADER
@@ -57,7 +57,7 @@ static const ngx_registry_backend_t  ngx_registry_zookeeper_backend = {
 
 static ngx_registry_module_ctx_t  ngx_registry_zookeeper_module_ctx = {
     { ngx_string("registry_zookeeper"), NULL, NULL },
-    &ngx_registry_zookeeper_backend
+    &ngx_registry_zookeeper_type
 };
 
 

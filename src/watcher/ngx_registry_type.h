@@ -4,8 +4,8 @@
  */
 
 
-#ifndef _NGX_REGISTRY_BACKEND_H_INCLUDED_
-#define _NGX_REGISTRY_BACKEND_H_INCLUDED_
+#ifndef _NGX_REGISTRY_TYPE_H_INCLUDED_
+#define _NGX_REGISTRY_TYPE_H_INCLUDED_
 
 
 #include <conf/ngx_registry.h>
@@ -49,11 +49,11 @@ typedef struct ngx_registry_envoy_ops_s  ngx_registry_envoy_ops_t;
 
 typedef struct {
     ngx_core_module_t              core;
-    const ngx_registry_backend_t  *backend;
+    const ngx_registry_type_t     *type;
 } ngx_registry_module_ctx_t;
 
 
-/* one registry, as its backend sees it */
+/* one registry, as its type sees it */
 
 struct ngx_registry_link_s {
     ngx_registry_t                *registry;
@@ -85,7 +85,7 @@ typedef struct {
 } ngx_registry_feed_t;
 
 
-struct ngx_registry_backend_s {
+struct ngx_registry_type_s {
     ngx_str_t      name;
     ngx_uint_t     flags;
 
@@ -124,7 +124,7 @@ struct ngx_registry_backend_s {
      * Asks for a sign of life, to be given with ngx_registry_link_contact().
      * It is called about five times in a session_timeout while the link is
      * up, whether or not the last one was answered.  The link is failed for
-     * the backend after half of session_timeout without contact.
+     * the type after half of session_timeout without contact.
      */
     void         (*probe)(ngx_registry_link_t *link);
 
@@ -141,8 +141,8 @@ struct ngx_registry_backend_s {
 
 
 /*
- * A backend reports with these, also from inside its operations.  They copy
- * what they keep, and never call the backend.  After a failure, reports on
+ * A type reports with these, also from inside its operations.  They copy
+ * what they keep, and never call the type.  After a failure, reports on
  * that link or feed are ignored until the next connect() or subscribe().
  */
 
@@ -179,7 +179,7 @@ void ngx_cdecl ngx_registry_feed_failed(ngx_registry_feed_t *feed,
 
 
 /* the types of the main module, ending in NULL */
-extern const ngx_registry_backend_t  *ngx_registry_backends[];
+extern const ngx_registry_type_t  *ngx_registry_types[];
 
 
-#endif /* _NGX_REGISTRY_BACKEND_H_INCLUDED_ */
+#endif /* _NGX_REGISTRY_TYPE_H_INCLUDED_ */
