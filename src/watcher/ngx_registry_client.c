@@ -10,7 +10,7 @@
 /* one registry's session: attempts, failover, contact and silence */
 
 
-#define NGX_REGISTRY_PROBES       5      /* in a session_timeout */
+#define NGX_REGISTRY_PINGS       5      /* in a session_timeout */
 #define NGX_REGISTRY_BACKOFF_MIN  100
 #define NGX_REGISTRY_BACKOFF_MAX  5000
 
@@ -327,12 +327,12 @@ ngx_registry_client_tick(ngx_event_t *ev)
     }
 
     if (urgent
-        || ngx_current_msec - client->probed >= timeout / NGX_REGISTRY_PROBES)
+        || ngx_current_msec - client->pinged >= timeout / NGX_REGISTRY_PINGS)
     {
-        client->probed = ngx_current_msec;
+        client->pinged = ngx_current_msec;
 
         ngx_registry_client_check_secrets(client);
-        client->link.registry->type->probe(&client->link);
+        client->link.registry->type->ping(&client->link);
     }
 }
 
@@ -397,7 +397,7 @@ ngx_registry_link_up(ngx_registry_link_t *link)
     client->phase = NGX_REGISTRY_OPEN;
     client->heard = ngx_current_msec;
     client->opened = ngx_current_msec;
-    client->probed = ngx_current_msec;
+    client->pinged = ngx_current_msec;
     client->error.len = 0;
 
     client->reconnects += client->was_open;

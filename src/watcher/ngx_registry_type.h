@@ -86,15 +86,15 @@ typedef struct {
 
 
 struct ngx_registry_type_s {
-    ngx_str_t      name;
-    ngx_uint_t     flags;
+    ngx_str_t                        name;
+    ngx_uint_t                       flags;
 
     /* the schemes of "server", ending in NULL; "" stands for none */
-    const char   **schemes;
-    in_port_t      default_port;
+    const char                     **schemes;
+    in_port_t                        default_port;
 
-    size_t         link_size;
-    size_t         feed_size;
+    size_t                           link_size;
+    size_t                           feed_size;
 
     /*
      * Optional.  Check the finished block, and a watch's path, from which
@@ -102,15 +102,17 @@ struct ngx_registry_type_s {
      * ngx_registry_conf_error().  A type with servers must have one after
      * init_conf.
      */
-    ngx_int_t    (*init_conf)(ngx_conf_t *cf, ngx_registry_t *registry);
-    ngx_int_t    (*init_watch)(ngx_log_t *log, ngx_registry_watch_t *watch);
+    ngx_int_t                      (*init_conf)(ngx_conf_t *cf,
+                                                ngx_registry_t *registry);
+    ngx_int_t                      (*init_watch)(ngx_log_t *log,
+                                                 ngx_registry_watch_t *watch);
 
     /*
      * Starts on link->server, and ends in ngx_registry_link_up(), once the
      * server has answered and taken the credentials, or in
      * ngx_registry_link_failed().
      */
-    void         (*connect)(ngx_registry_link_t *link);
+    void                           (*connect)(ngx_registry_link_t *link);
 
     /*
      * Lists the feed's path, then follows it, with events or with further
@@ -118,7 +120,7 @@ struct ngx_registry_type_s {
      * later for a new feed, one that failed, or one that is being followed,
      * which then starts over.
      */
-    void         (*subscribe)(ngx_registry_feed_t *feed);
+    void                           (*subscribe)(ngx_registry_feed_t *feed);
 
     /*
      * Asks for a sign of life, to be given with ngx_registry_link_contact().
@@ -126,13 +128,13 @@ struct ngx_registry_type_s {
      * up, whether or not the last one was answered.  The link is failed for
      * the type after half of session_timeout without contact.
      */
-    void         (*probe)(ngx_registry_link_t *link);
+    void                           (*ping)(ngx_registry_link_t *link);
 
     /*
      * Drops the connections, timers and subscriptions, once after each
      * connect(), and never from inside one of the calls below.
      */
-    void         (*disconnect)(ngx_registry_link_t *link);
+    void                           (*disconnect)(ngx_registry_link_t *link);
 
     /* optional: writes nginx's own entries; types may share one */
     const ngx_registry_envoy_ops_t  *envoy;

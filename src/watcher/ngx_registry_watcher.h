@@ -124,7 +124,7 @@ struct ngx_registry_client_s {
     ngx_msec_t                 contact;
     ngx_msec_t                 heard;      /* or the start of this attempt */
     ngx_msec_t                 opened;
-    ngx_msec_t                 probed;
+    ngx_msec_t                 pinged;
 
     ngx_uint_t                 server;
     ngx_uint_t                 failures;

@@ -23,7 +23,7 @@
 typedef struct {
     ngx_registry_curl_t           blocking;
     ngx_registry_curl_t           polling;
-    ngx_registry_curl_request_t   probe;
+    ngx_registry_curl_request_t   ping;
     ngx_queue_t                   feeds;
     ngx_uint_t                    nfeeds;
     ngx_uint_t                    up;         /* unsigned  up:1; */
@@ -48,8 +48,8 @@ static ngx_int_t ngx_registry_consul_init_watch(ngx_log_t *log,
 static const char *ngx_registry_consul_kv_only(ngx_registry_policy_t *policy);
 static void ngx_registry_consul_connect(ngx_registry_link_t *link);
 static void ngx_registry_consul_disconnect(ngx_registry_link_t *link);
-static void ngx_registry_consul_probe(ngx_registry_link_t *link);
-static void ngx_registry_consul_probed(ngx_registry_curl_request_t *r,
+static void ngx_registry_consul_ping(ngx_registry_link_t *link);
+static void ngx_registry_consul_pinged(ngx_registry_curl_request_t *r,
     ngx_registry_curl_reply_t *reply);
 static void ngx_registry_consul_send(ngx_registry_curl_t *client,
     ngx_registry_curl_request_t *r, ngx_registry_curl_options_t *options,
@@ -80,7 +80,7 @@ const ngx_registry_type_t  ngx_registry_consul_type = {
     .init_watch = ngx_registry_consul_init_watch,
     .connect = ngx_registry_consul_connect,
     .subscribe = ngx_registry_consul_subscribe,
-    .probe = ngx_registry_consul_probe,
+    .ping = ngx_registry_consul_ping,
     .disconnect = ngx_registry_consul_disconnect
 };
 
@@ -154,7 +154,7 @@ ngx_registry_consul_connect(ngx_registry_link_t *link)
     consul->nfeeds = 0;
     consul->up = 0;
 
-    ngx_registry_consul_probe(link);
+    ngx_registry_consul_ping(link);
 }
 
 
@@ -184,27 +184,27 @@ ngx_registry_consul_disconnect(ngx_registry_link_t *link)
 /* unlike /v1/status/leader, this checks the token and reaches the leader */
 
 static void
-ngx_registry_consul_probe(ngx_registry_link_t *link)
+ngx_registry_consul_ping(ngx_registry_link_t *link)
 {
     ngx_registry_consul_t  *consul = link->data;
 
     ngx_registry_buf_t           uri;
     ngx_registry_curl_options_t  options;
 
-    if (ngx_registry_curl_busy(&consul->probe)) {
+    if (ngx_registry_curl_busy(&consul->ping)) {
         return;
     }
 
     ngx_registry_buf_init(&uri, NGX_REGISTRY_REST_MAX_URI);
     ngx_registry_buf_literal(&uri, "/v1/health/service/consul");
 
-    ngx_registry_rest_options(&options, link, ngx_registry_consul_probed, link);
-    ngx_registry_consul_send(&consul->polling, &consul->probe, &options, &uri);
+    ngx_registry_rest_options(&options, link, ngx_registry_consul_pinged, link);
+    ngx_registry_consul_send(&consul->polling, &consul->ping, &options, &uri);
 }
 
 
 static void
-ngx_registry_consul_probed(ngx_registry_curl_request_t *r,
+ngx_registry_consul_pinged(ngx_registry_curl_request_t *r,
     ngx_registry_curl_reply_t *reply)
 {
     ngx_registry_link_t  *link = r->data;

@@ -9,8 +9,8 @@
 
 static void ngx_registry_etcd_connect(ngx_registry_link_t *link);
 static void ngx_registry_etcd_subscribe(ngx_registry_feed_t *feed);
-static void ngx_registry_etcd_probe(ngx_registry_link_t *link);
-static void ngx_registry_etcd_probed(ngx_registry_etcd_call_t *call,
+static void ngx_registry_etcd_ping(ngx_registry_link_t *link);
+static void ngx_registry_etcd_pinged(ngx_registry_etcd_call_t *call,
     ngx_registry_etcd_result_t *result);
 static void ngx_registry_etcd_disconnect(ngx_registry_link_t *link);
 
@@ -30,7 +30,7 @@ const ngx_registry_type_t  ngx_registry_etcd_type = {
     .feed_size = sizeof(ngx_registry_etcd_feed_t),
     .connect = ngx_registry_etcd_connect,
     .subscribe = ngx_registry_etcd_subscribe,
-    .probe = ngx_registry_etcd_probe,
+    .ping = ngx_registry_etcd_ping,
     .disconnect = ngx_registry_etcd_disconnect,
 
     .envoy = &ngx_registry_etcd_envoy
@@ -51,11 +51,11 @@ ngx_registry_etcd_connect(ngx_registry_link_t *link)
 
     ngx_registry_curl_init(&etcd->client, link, NGX_REGISTRY_ETCD_CONNECTIONS);
     ngx_registry_etcd_list_init(etcd);
-    ngx_registry_etcd_call_init(etcd, &etcd->probe, "/v3/kv/range",
-                                ngx_registry_etcd_probed, NULL);
+    ngx_registry_etcd_call_init(etcd, &etcd->ping, "/v3/kv/range",
+                                ngx_registry_etcd_pinged, NULL);
 
     ngx_registry_etcd_login(etcd);
-    ngx_registry_etcd_probe(link);
+    ngx_registry_etcd_ping(link);
 }
 
 
@@ -83,7 +83,7 @@ ngx_registry_etcd_subscribe(ngx_registry_feed_t *feed)
  */
 
 static void
-ngx_registry_etcd_probe(ngx_registry_link_t *link)
+ngx_registry_etcd_ping(ngx_registry_link_t *link)
 {
     ngx_registry_etcd_t  *etcd = link->data;
 
@@ -93,7 +93,7 @@ ngx_registry_etcd_probe(ngx_registry_link_t *link)
 
     static ngx_str_t           slash = ngx_string("/");
 
-    if (ngx_registry_etcd_call_busy(&etcd->probe)) {
+    if (ngx_registry_etcd_call_busy(&etcd->ping)) {
         return;
     }
 
@@ -105,19 +105,19 @@ ngx_registry_etcd_probe(ngx_registry_link_t *link)
         path = ef->feed->path;
     }
 
-    b = &etcd->probe.body;
+    b = &etcd->ping.body;
 
     ngx_registry_buf_reset(b);
     ngx_registry_etcd_printf(b, "{");
     ngx_registry_etcd_bytes(b, "key", &path, &slash);
     ngx_registry_etcd_printf(b, ",\"count_only\":true}");
 
-    ngx_registry_etcd_call(&etcd->probe);
+    ngx_registry_etcd_call(&etcd->ping);
 }
 
 
 static void
-ngx_registry_etcd_probed(ngx_registry_etcd_call_t *call,
+ngx_registry_etcd_pinged(ngx_registry_etcd_call_t *call,
     ngx_registry_etcd_result_t *result)
 {
     ngx_registry_etcd_t  *etcd = call->etcd;
@@ -135,7 +135,7 @@ ngx_registry_etcd_probed(ngx_registry_etcd_call_t *call,
         return;
     }
 
-    ngx_registry_etcd_watch_probe(etcd, result->revision);
+    ngx_registry_etcd_watch_ping(etcd, result->revision);
 }
 
 
@@ -151,7 +151,7 @@ ngx_registry_etcd_disconnect(ngx_registry_link_t *link)
 
     ngx_registry_etcd_watch_close(etcd);
     ngx_registry_etcd_list_close(etcd);
-    ngx_registry_etcd_call_cancel(&etcd->probe);
+    ngx_registry_etcd_call_cancel(&etcd->ping);
     ngx_registry_etcd_call_cancel(&etcd->login);
     ngx_registry_buf_free(&etcd->token);
 

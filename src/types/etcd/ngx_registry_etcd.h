@@ -128,7 +128,7 @@ struct ngx_registry_etcd_s {
     ngx_uint_t                     token_number;
     ngx_queue_t                    parked;     /* calls that await a token */
 
-    ngx_registry_etcd_call_t       probe;
+    ngx_registry_etcd_call_t       ping;
 
     ngx_queue_t                    feeds;
     ngx_queue_t                    wanted;
@@ -191,7 +191,7 @@ void ngx_registry_etcd_watch(ngx_registry_etcd_feed_t *ef);
 void ngx_registry_etcd_unwatch(ngx_registry_etcd_feed_t *ef);
 
 /* reports contact once the stream shows that it has reached the revision */
-void ngx_registry_etcd_watch_probe(ngx_registry_etcd_t *etcd, int64_t revision);
+void ngx_registry_etcd_watch_ping(ngx_registry_etcd_t *etcd, int64_t revision);
 
 void ngx_registry_etcd_watch_close(ngx_registry_etcd_t *etcd);
 

@@ -185,7 +185,7 @@ ngx_registry_etcd_watch_forget(ngx_registry_etcd_feed_t *ef)
 
 
 void
-ngx_registry_etcd_watch_probe(ngx_registry_etcd_t *etcd, int64_t revision)
+ngx_registry_etcd_watch_ping(ngx_registry_etcd_t *etcd, int64_t revision)
 {
     static const char  request[] = "{\"progress_request\":{}}\n";
 

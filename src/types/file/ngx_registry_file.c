@@ -75,7 +75,7 @@ const ngx_registry_type_t  ngx_registry_file_type = {
     .feed_size = sizeof(ngx_registry_file_feed_t),
     .connect = ngx_registry_file_connect,
     .subscribe = ngx_registry_file_subscribe,
-    .probe = ngx_registry_link_contact,
+    .ping = ngx_registry_link_contact,
     .disconnect = ngx_registry_file_disconnect
 };
 

@@ -19,7 +19,7 @@
 typedef struct {
     ngx_registry_curl_t           watches;
     ngx_registry_curl_t           probes;
-    ngx_registry_curl_request_t   probe;
+    ngx_registry_curl_request_t   ping;
     ngx_queue_t                   namespaces;
     ngx_uint_t                    up;         /* unsigned  up:1; */
 } ngx_registry_kubernetes_t;
@@ -34,8 +34,8 @@ static ngx_int_t ngx_registry_kubernetes_init_watch(ngx_log_t *log,
 static size_t ngx_registry_kubernetes_label(u_char *p);
 static void ngx_registry_kubernetes_connect(ngx_registry_link_t *link);
 static void ngx_registry_kubernetes_disconnect(ngx_registry_link_t *link);
-static void ngx_registry_kubernetes_probe(ngx_registry_link_t *link);
-static void ngx_registry_kubernetes_probed(ngx_registry_curl_request_t *r,
+static void ngx_registry_kubernetes_ping(ngx_registry_link_t *link);
+static void ngx_registry_kubernetes_pinged(ngx_registry_curl_request_t *r,
     ngx_registry_curl_reply_t *reply);
 static void ngx_registry_kubernetes_subscribe(ngx_registry_feed_t *feed);
 
@@ -52,7 +52,7 @@ const ngx_registry_type_t  ngx_registry_kubernetes_type = {
     .init_watch = ngx_registry_kubernetes_init_watch,
     .connect = ngx_registry_kubernetes_connect,
     .subscribe = ngx_registry_kubernetes_subscribe,
-    .probe = ngx_registry_kubernetes_probe,
+    .ping = ngx_registry_kubernetes_ping,
     .disconnect = ngx_registry_kubernetes_disconnect
 };
 
@@ -199,7 +199,7 @@ ngx_registry_kubernetes_connect(ngx_registry_link_t *link)
 
     kube->up = 0;
 
-    ngx_registry_kubernetes_probe(link);
+    ngx_registry_kubernetes_ping(link);
 }
 
 
@@ -240,14 +240,14 @@ ngx_registry_kubernetes_options(ngx_registry_curl_options_t *options,
 /* a server that has lost its etcd keeps its watches open, but is not ready */
 
 static void
-ngx_registry_kubernetes_probe(ngx_registry_link_t *link)
+ngx_registry_kubernetes_ping(ngx_registry_link_t *link)
 {
     ngx_registry_kubernetes_t  *kube = link->data;
 
     ngx_registry_buf_t           uri;
     ngx_registry_curl_options_t  options;
 
-    if (ngx_registry_curl_busy(&kube->probe)) {
+    if (ngx_registry_curl_busy(&kube->ping)) {
         return;
     }
 
@@ -255,13 +255,13 @@ ngx_registry_kubernetes_probe(ngx_registry_link_t *link)
     ngx_registry_buf_literal(&uri, "/readyz");
 
     ngx_registry_kubernetes_options(&options, link,
-                                    ngx_registry_kubernetes_probed, link);
-    ngx_registry_rest_start(&kube->probes, &kube->probe, &options, &uri);
+                                    ngx_registry_kubernetes_pinged, link);
+    ngx_registry_rest_start(&kube->probes, &kube->ping, &options, &uri);
 }
 
 
 static void
-ngx_registry_kubernetes_probed(ngx_registry_curl_request_t *r,
+ngx_registry_kubernetes_pinged(ngx_registry_curl_request_t *r,
     ngx_registry_curl_reply_t *reply)
 {
     ngx_registry_link_t  *link = r->data;

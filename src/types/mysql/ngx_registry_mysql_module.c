@@ -93,7 +93,7 @@ static const ngx_registry_type_t  ngx_registry_mysql_type = {
 
     .connect = ngx_registry_mysql_connect,
     .subscribe = ngx_registry_sql_subscribe,
-    .probe = ngx_registry_sql_probe,
+    .ping = ngx_registry_sql_ping,
     .disconnect = ngx_registry_sql_disconnect,
 
     .envoy = &ngx_registry_sql_envoy,

@@ -33,13 +33,13 @@ typedef struct {
     ngx_registry_curl_t           listings;
     ngx_registry_curl_t           session;
     ngx_registry_nacos_call_t     login;
-    ngx_registry_nacos_call_t     probe;
+    ngx_registry_nacos_call_t     ping;
     ngx_registry_buf_t            token;
     ngx_event_t                   renewal;
     ngx_queue_t                   feeds;
     unsigned                      v3:1;       /* of the last listing */
     unsigned                      up:1;
-    unsigned                      heard:1;    /* since the last probe */
+    unsigned                      heard:1;    /* since the last ping */
 } ngx_registry_nacos_t;
 
 
@@ -78,8 +78,8 @@ static ngx_str_t ngx_registry_nacos_token(ngx_registry_link_t *link);
 static void ngx_registry_nacos_ask(ngx_registry_curl_t *client,
     ngx_registry_nacos_call_t *call, ngx_str_t *path,
     ngx_registry_curl_handler_pt done, void *data);
-static void ngx_registry_nacos_probe(ngx_registry_link_t *link);
-static void ngx_registry_nacos_probed(ngx_registry_curl_request_t *r,
+static void ngx_registry_nacos_ping(ngx_registry_link_t *link);
+static void ngx_registry_nacos_pinged(ngx_registry_curl_request_t *r,
     ngx_registry_curl_reply_t *reply);
 static void ngx_registry_nacos_subscribe(ngx_registry_feed_t *feed);
 static void ngx_registry_nacos_poll(ngx_event_t *ev);
@@ -105,7 +105,7 @@ const ngx_registry_type_t  ngx_registry_nacos_type = {
     .init_watch = ngx_registry_nacos_init_watch,
     .connect = ngx_registry_nacos_connect,
     .subscribe = ngx_registry_nacos_subscribe,
-    .probe = ngx_registry_nacos_probe,
+    .ping = ngx_registry_nacos_ping,
     .disconnect = ngx_registry_nacos_disconnect
 };
 
@@ -187,7 +187,7 @@ ngx_registry_nacos_connect(ngx_registry_link_t *link)
         ngx_registry_nacos_login(&nacos->renewal);
 
     } else {
-        ngx_registry_nacos_probe(link);
+        ngx_registry_nacos_ping(link);
     }
 }
 
@@ -329,7 +329,7 @@ ngx_registry_nacos_logged_in(ngx_registry_curl_request_t *r,
         ngx_registry_nacos_wake(nacos);
 
     } else {
-        ngx_registry_nacos_probe(link);
+        ngx_registry_nacos_ping(link);
     }
 }
 
@@ -449,14 +449,14 @@ ngx_registry_nacos_ask(ngx_registry_curl_t *client,
 
 
 static void
-ngx_registry_nacos_probe(ngx_registry_link_t *link)
+ngx_registry_nacos_ping(ngx_registry_link_t *link)
 {
     ngx_registry_nacos_t  *nacos = link->data;
 
-    if (!nacos->heard && !ngx_registry_curl_busy(&nacos->probe.request)) {
-        ngx_registry_nacos_ask(&nacos->session, &nacos->probe,
+    if (!nacos->heard && !ngx_registry_curl_busy(&nacos->ping.request)) {
+        ngx_registry_nacos_ask(&nacos->session, &nacos->ping,
                                &ngx_registry_nacos_nobody,
-                               ngx_registry_nacos_probed, link);
+                               ngx_registry_nacos_pinged, link);
     }
 
     nacos->heard = 0;
@@ -464,7 +464,7 @@ ngx_registry_nacos_probe(ngx_registry_link_t *link)
 
 
 static void
-ngx_registry_nacos_probed(ngx_registry_curl_request_t *r,
+ngx_registry_nacos_pinged(ngx_registry_curl_request_t *r,
     ngx_registry_curl_reply_t *reply)
 {
     ngx_registry_link_t  *link = r->data;
@@ -475,10 +475,10 @@ ngx_registry_nacos_probed(ngx_registry_curl_request_t *r,
 
     nacos = link->data;
 
-    if (ngx_registry_nacos_other(&nacos->probe, reply)) {
-        ngx_registry_nacos_ask(&nacos->session, &nacos->probe,
+    if (ngx_registry_nacos_other(&nacos->ping, reply)) {
+        ngx_registry_nacos_ask(&nacos->session, &nacos->ping,
                                &ngx_registry_nacos_nobody,
-                               ngx_registry_nacos_probed, link);
+                               ngx_registry_nacos_pinged, link);
         return;
     }
 
@@ -500,7 +500,7 @@ ngx_registry_nacos_probed(ngx_registry_curl_request_t *r,
         return;
     }
 
-    nacos->v3 = nacos->probe.v3;
+    nacos->v3 = nacos->ping.v3;
     nacos->up = 1;
 
     ngx_registry_link_up(link);

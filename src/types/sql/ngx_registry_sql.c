@@ -12,7 +12,7 @@ static void ngx_registry_sql_connected(ngx_registry_sql_conn_t *conn,
 static void ngx_registry_sql_poll(ngx_event_t *ev);
 static void ngx_registry_sql_polled(ngx_registry_sql_conn_t *conn,
     ngx_registry_sql_result_t *result);
-static void ngx_registry_sql_probed(ngx_registry_sql_conn_t *conn,
+static void ngx_registry_sql_pinged(ngx_registry_sql_conn_t *conn,
     ngx_registry_sql_result_t *result);
 static void ngx_registry_sql_idle(ngx_registry_sql_link_t *sql);
 
@@ -243,7 +243,7 @@ ngx_registry_sql_polled(ngx_registry_sql_conn_t *conn,
 /* only a poll_interval that is long beside session_timeout needs this */
 
 void
-ngx_registry_sql_probe(ngx_registry_link_t *link)
+ngx_registry_sql_ping(ngx_registry_link_t *link)
 {
     ngx_registry_sql_link_t  *sql = link->data;
 
@@ -255,7 +255,7 @@ ngx_registry_sql_probe(ngx_registry_link_t *link)
     }
 
     sql->busy = 1;
-    sql->conn.handler = ngx_registry_sql_probed;
+    sql->conn.handler = ngx_registry_sql_pinged;
 
     if (sql->conn.driver->execute(&sql->conn, "SELECT 1", NULL, 0) != NGX_OK) {
         ngx_registry_link_failed(link, "%s", sql->conn.error);
@@ -264,7 +264,7 @@ ngx_registry_sql_probe(ngx_registry_link_t *link)
 
 
 static void
-ngx_registry_sql_probed(ngx_registry_sql_conn_t *conn,
+ngx_registry_sql_pinged(ngx_registry_sql_conn_t *conn,
     ngx_registry_sql_result_t *result)
 {
     if (result->error[0]) {

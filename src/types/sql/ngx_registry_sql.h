@@ -64,7 +64,7 @@ ngx_int_t ngx_registry_sql_init_watch(ngx_log_t *log,
 void ngx_registry_sql_connect(ngx_registry_link_t *link,
     const ngx_registry_sql_driver_t *driver);
 void ngx_registry_sql_subscribe(ngx_registry_feed_t *feed);
-void ngx_registry_sql_probe(ngx_registry_link_t *link);
+void ngx_registry_sql_ping(ngx_registry_link_t *link);
 void ngx_registry_sql_disconnect(ngx_registry_link_t *link);
 
 

@@ -21,8 +21,8 @@ static void ngx_registry_zookeeper_connect(ngx_registry_link_t *link);
 static void ngx_registry_zookeeper_connected(
     ngx_registry_zookeeper_client_t *client, const char *error);
 static void ngx_registry_zookeeper_subscribe(ngx_registry_feed_t *feed);
-static void ngx_registry_zookeeper_probe(ngx_registry_link_t *link);
-static void ngx_registry_zookeeper_probed(int rc, const char *value,
+static void ngx_registry_zookeeper_ping(ngx_registry_link_t *link);
+static void ngx_registry_zookeeper_pinged(int rc, const char *value,
     const void *data);
 static void ngx_registry_zookeeper_disconnect(ngx_registry_link_t *link);
 
@@ -48,7 +48,7 @@ static const ngx_registry_type_t  ngx_registry_zookeeper_type = {
 
     .connect = ngx_registry_zookeeper_connect,
     .subscribe = ngx_registry_zookeeper_subscribe,
-    .probe = ngx_registry_zookeeper_probe,
+    .ping = ngx_registry_zookeeper_ping,
     .disconnect = ngx_registry_zookeeper_disconnect,
 
     .envoy = &ngx_registry_zookeeper_envoy
@@ -180,7 +180,7 @@ ngx_registry_zookeeper_subscribe(ngx_registry_feed_t *feed)
 /* a sync passes through the leader, and is answered after earlier events */
 
 static void
-ngx_registry_zookeeper_probe(ngx_registry_link_t *link)
+ngx_registry_zookeeper_ping(ngx_registry_link_t *link)
 {
     ngx_registry_zookeeper_link_t  *zk = link->data;
 
@@ -189,7 +189,7 @@ ngx_registry_zookeeper_probe(ngx_registry_link_t *link)
     }
 
     if (ngx_registry_zookeeper_auth(&zk->client) != NGX_OK
-        || zoo_async(zk->client.handle, "/", ngx_registry_zookeeper_probed,
+        || zoo_async(zk->client.handle, "/", ngx_registry_zookeeper_pinged,
                      link)
            != ZOK)
     {
@@ -203,7 +203,7 @@ ngx_registry_zookeeper_probe(ngx_registry_link_t *link)
 
 
 static void
-ngx_registry_zookeeper_probed(int rc, const char *value, const void *data)
+ngx_registry_zookeeper_pinged(int rc, const char *value, const void *data)
 {
     if (rc == ZOK) {
         ngx_registry_link_contact((ngx_registry_link_t *) data);

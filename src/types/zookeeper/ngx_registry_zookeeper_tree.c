@@ -7,7 +7,7 @@
 #include <types/zookeeper/ngx_registry_zookeeper_node.h>
 
 
-/* unanswered requests; a probe waits behind no more than these */
+/* unanswered requests; a ping waits behind no more than these */
 #define NGX_REGISTRY_ZOOKEEPER_WINDOW  256
 
 
