@@ -4,7 +4,7 @@
  */
 
 
-#include <announce/ngx_registry_presence.h>
+#include <announce/ngx_registry_announce.h>
 #include <conf/ngx_registry_conf.h>
 #include <watcher/ngx_registry_watcher.h>
 
@@ -248,7 +248,7 @@ ngx_registry_init_module(ngx_cycle_t *cycle)
         return NGX_OK;
     }
 
-    ngx_registry_presence_commit(cycle);
+    ngx_registry_announce_commit(cycle);
 
     return ngx_registry_watcher_enlist(cycle);
 }
@@ -257,7 +257,7 @@ ngx_registry_init_module(ngx_cycle_t *cycle)
 static ngx_int_t
 ngx_registry_init_process(ngx_cycle_t *cycle)
 {
-    ngx_registry_presence_accept(cycle);
+    ngx_registry_announce_accept(cycle);
 
     if (ngx_process != NGX_PROCESS_SINGLE
         || ngx_registry_get_conf(cycle)->registries.nelts == 0)

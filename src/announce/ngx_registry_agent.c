@@ -13,7 +13,7 @@
 #define NGX_REGISTRY_ROUND_GAP  20
 
 #define ngx_registry_agent_mutex(agent)                                       \
-    (&((ngx_slab_pool_t *) (agent)->presence->zone->shm.addr)->mutex)
+    (&((ngx_slab_pool_t *) (agent)->announce->zone->shm.addr)->mutex)
 
 
 static void ngx_registry_agent_step(ngx_event_t *ev);
@@ -43,7 +43,7 @@ ngx_registry_agent_start(ngx_registry_agent_t *agent, ngx_registry_link_t *link,
     ngx_registry_ledger_t  *ledger;
 
     agent->registry = link->registry;
-    agent->presence = link->registry->presence;
+    agent->announce = link->registry->announce;
     agent->ops = link->registry->type->envoy;
 
     agent->envoy.link.registry = link->registry;
@@ -59,12 +59,12 @@ ngx_registry_agent_start(ngx_registry_agent_t *agent, ngx_registry_link_t *link,
         return NGX_ERROR;
     }
 
-    ledger = agent->presence->ledger;
+    ledger = agent->announce->ledger;
     round = &agent->round;
 
     round->ledger = ledger;
-    round->lines = agent->presence->lines.elts;
-    round->nlines = agent->presence->lines.nelts;
+    round->lines = agent->announce->lines.elts;
+    round->nlines = agent->announce->lines.nelts;
     round->trust = agent->ops->trust;
     round->lingers = agent->ops->lingers;
     round->blind = agent->ops->blind;
@@ -76,13 +76,13 @@ ngx_registry_agent_start(ngx_registry_agent_t *agent, ngx_registry_link_t *link,
 
     ngx_shmtx_lock(ngx_registry_agent_mutex(agent));
 
-    if (ledger->cycle <= agent->presence->cycle) {
-        ledger->cycle = agent->presence->cycle;
+    if (ledger->cycle <= agent->announce->cycle) {
+        ledger->cycle = agent->announce->cycle;
         ledger->owner = ngx_pid;
 
         if (ledger->state == NGX_REGISTRY_STOPPED) {
             ledger->state = NGX_REGISTRY_CONNECTING;
-            ledger->renewed = ngx_registry_presence_clock();
+            ledger->renewed = ngx_registry_announce_clock();
         }
 
         ngx_registry_round_begin(round);
@@ -95,7 +95,7 @@ ngx_registry_agent_start(ngx_registry_agent_t *agent, ngx_registry_link_t *link,
     agent->state = ledger->state;
 
     for (i = 0; i < round->nlines; i++) {
-        agent->terms[i] = ngx_registry_presence_term(agent->presence,
+        agent->terms[i] = ngx_registry_announce_term(agent->announce,
                                                      &round->lines[i]);
     }
 
@@ -208,7 +208,7 @@ ngx_registry_agent_continue_locked(ngx_registry_agent_t *agent)
         agent->troubled = 0;
         agent->began = ngx_current_msec;
 
-        round->accepting = (ledger->accepting >= agent->presence->cycle);
+        round->accepting = (ledger->accepting >= agent->announce->cycle);
 
         ngx_registry_round_begin(round);
     }
@@ -269,7 +269,7 @@ ngx_registry_agent_send(ngx_registry_agent_t *agent, ngx_registry_op_e op)
 
     envoy = &agent->envoy;
 
-    agent->outcome.sent = ngx_registry_presence_clock();
+    agent->outcome.sent = ngx_registry_announce_clock();
     agent->outcome.term = 0;
     agent->leader.len = 0;
     agent->leader_key.len = 0;
@@ -390,7 +390,7 @@ ngx_registry_agent_tick(ngx_event_t *ev)
         return;
     }
 
-    ledger->state = ngx_registry_presence_state(agent->registry);
+    ledger->state = ngx_registry_announce_state(agent->registry);
 
     ngx_shmtx_unlock(ngx_registry_agent_mutex(agent));
 
@@ -403,14 +403,14 @@ ngx_registry_agent_tick(ngx_event_t *ev)
     limit = ttl / (agent->proved ? 3 : 2);
 
     if (round->op != NGX_REGISTRY_OP_NONE && !agent->answered
-        && ngx_registry_presence_clock() - agent->outcome.sent >= limit)
+        && ngx_registry_announce_clock() - agent->outcome.sent >= limit)
     {
         ngx_registry_link_failed(&agent->envoy.link, "no answer within %M ms",
                                  limit);
     }
 
     agent->due |= (!round->accepting
-                   && ledger->accepting >= agent->presence->cycle);
+                   && ledger->accepting >= agent->announce->cycle);
 
     pause = agent->due ? NGX_REGISTRY_ROUND_GAP : ttl / NGX_REGISTRY_ROUNDS;
 

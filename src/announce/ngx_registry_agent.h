@@ -21,7 +21,7 @@ struct ngx_registry_agent_s {
     ngx_registry_envoy_t             envoy;
     const ngx_registry_envoy_ops_t  *ops;
     ngx_registry_t                  *registry;
-    ngx_registry_presence_t         *presence;
+    ngx_registry_announce_t         *announce;
     ngx_registry_agent_t            *next;
 
     ngx_registry_round_t             round;

@@ -216,7 +216,7 @@ ngx_registry_agent_report(ngx_registry_agent_t *agent)
 
     for (i = 0; i < agent->round.nlines; i++) {
         line = &agent->round.lines[i];
-        term = ngx_registry_presence_term(agent->presence, line);
+        term = ngx_registry_announce_term(agent->announce, line);
 
         if (term == agent->terms[i]) {
             continue;

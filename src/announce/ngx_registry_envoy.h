@@ -8,7 +8,7 @@
 #define _NGX_REGISTRY_ENVOY_H_INCLUDED_
 
 
-#include <announce/ngx_registry_presence.h>
+#include <announce/ngx_registry_announce.h>
 
 
 /*

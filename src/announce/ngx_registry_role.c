@@ -4,7 +4,7 @@
  */
 
 
-#include <announce/ngx_registry_presence.h>
+#include <announce/ngx_registry_announce.h>
 
 
 /* what any process can tell from a ledger, and the variables that say it */
@@ -22,12 +22,12 @@
 static ngx_int_t ngx_registry_role_term(ngx_connection_t *c,
     ngx_variable_value_t *v, ngx_str_t *variable, int64_t *term);
 static int64_t ngx_registry_role_steady(ngx_connection_t *c,
-    ngx_registry_presence_t *presence, ngx_registry_line_t *line);
+    ngx_registry_announce_t *announce, ngx_registry_line_t *line);
 static ngx_str_t ngx_registry_role_name(ngx_str_t *variable);
 
 
 ngx_msec_t
-ngx_registry_presence_clock(void)
+ngx_registry_announce_clock(void)
 {
     struct timespec  ts;
 
@@ -38,44 +38,44 @@ ngx_registry_presence_clock(void)
 
 
 int64_t
-ngx_registry_presence_term(ngx_registry_presence_t *presence,
+ngx_registry_announce_term(ngx_registry_announce_t *announce,
     ngx_registry_line_t *line)
 {
     int64_t     term;
     ngx_msec_t  deadline;
 
-    term = ngx_registry_ledger_reign(presence->ledger, line, &deadline);
+    term = ngx_registry_ledger_reign(announce->ledger, line, &deadline);
 
-    return ngx_registry_before(ngx_registry_presence_clock(), deadline) ? term
+    return ngx_registry_before(ngx_registry_announce_clock(), deadline) ? term
                                                                         : 0;
 }
 
 
 ngx_registry_post_t *
-ngx_registry_presence_post(ngx_registry_presence_t *presence,
+ngx_registry_announce_post(ngx_registry_announce_t *announce,
     ngx_registry_line_t *line)
 {
     ngx_registry_post_t  *post;
 
-    post = ngx_registry_ledger_post(presence->ledger, line);
+    post = ngx_registry_ledger_post(announce->ledger, line);
 
-    return (post && ngx_registry_before(ngx_registry_presence_clock(),
+    return (post && ngx_registry_before(ngx_registry_announce_clock(),
                                         post->deadline))
            ? post : NULL;
 }
 
 
 ngx_registry_state_e
-ngx_registry_presence_state(ngx_registry_t *registry)
+ngx_registry_announce_state(ngx_registry_t *registry)
 {
     ngx_msec_t              silence;
     ngx_registry_state_e    state;
     ngx_registry_ledger_t  *ledger;
 
-    ledger = registry->presence->ledger;
+    ledger = registry->announce->ledger;
 
     state = ledger->state;
-    silence = ngx_registry_elapsed(ngx_registry_presence_clock(),
+    silence = ngx_registry_elapsed(ngx_registry_announce_clock(),
                                    ledger->renewed);
 
     return ngx_registry_session_age(state, silence, registry->session_timeout);
@@ -124,10 +124,10 @@ ngx_registry_role_term(ngx_connection_t *c, ngx_variable_value_t *v,
 {
     ngx_str_t                 name;
     ngx_registry_line_t      *line;
-    ngx_registry_presence_t  *presence;
+    ngx_registry_announce_t  *announce;
 
     name = ngx_registry_role_name(variable);
-    line = ngx_registry_election((ngx_cycle_t *) ngx_cycle, &name, &presence);
+    line = ngx_registry_election((ngx_cycle_t *) ngx_cycle, &name, &announce);
 
     v->valid = (line != NULL);
     v->not_found = (line == NULL);
@@ -137,7 +137,7 @@ ngx_registry_role_term(ngx_connection_t *c, ngx_variable_value_t *v,
         return NGX_DECLINED;
     }
 
-    *term = ngx_registry_role_steady(c, presence, line);
+    *term = ngx_registry_role_steady(c, announce, line);
 
     return NGX_OK;
 }
@@ -149,7 +149,7 @@ ngx_registry_role_term(ngx_connection_t *c, ngx_variable_value_t *v,
  */
 
 static int64_t
-ngx_registry_role_steady(ngx_connection_t *c, ngx_registry_presence_t *presence,
+ngx_registry_role_steady(ngx_connection_t *c, ngx_registry_announce_t *announce,
     ngx_registry_line_t *line)
 {
     ngx_registry_told_t  *told;
@@ -162,7 +162,7 @@ ngx_registry_role_steady(ngx_connection_t *c, ngx_registry_presence_t *presence,
         told->connection = c->number;
         told->request = c->requests;
         told->turn = ngx_current_msec;
-        told->term = ngx_registry_presence_term(presence, line);
+        told->term = ngx_registry_announce_term(announce, line);
     }
 
     return told->term;
@@ -185,7 +185,7 @@ ngx_registry_role_name(ngx_str_t *variable)
 
 ngx_registry_line_t *
 ngx_registry_election(ngx_cycle_t *cycle, ngx_str_t *name,
-    ngx_registry_presence_t **presence)
+    ngx_registry_announce_t **announce)
 {
     ngx_uint_t            i, k;
     ngx_registry_t      **registries;
@@ -196,15 +196,15 @@ ngx_registry_election(ngx_cycle_t *cycle, ngx_str_t *name,
     registries = rcf->registries.elts;
 
     for (i = 0; i < rcf->registries.nelts && name->len; i++) {
-        *presence = registries[i]->presence;
+        *announce = registries[i]->announce;
 
-        if (*presence == NULL) {
+        if (*announce == NULL) {
             continue;
         }
 
-        lines = (*presence)->lines.elts;
+        lines = (*announce)->lines.elts;
 
-        for (k = 0; k < (*presence)->lines.nelts; k++) {
+        for (k = 0; k < (*announce)->lines.nelts; k++) {
             if (ngx_registry_text_same(&lines[k].name, name)) {
                 return &lines[k];
             }
@@ -258,7 +258,7 @@ ngx_registry_role_check(ngx_cycle_t *cycle)
     ngx_str_t                 name, *variables;
     ngx_uint_t                i;
     ngx_array_t              *roles;
-    ngx_registry_presence_t  *presence;
+    ngx_registry_announce_t  *announce;
 
     roles = ngx_registry_get_conf(cycle)->roles;
 
@@ -266,7 +266,7 @@ ngx_registry_role_check(ngx_cycle_t *cycle)
         variables = roles->elts;
         name = ngx_registry_role_name(&variables[i]);
 
-        if (ngx_registry_election(cycle, &name, &presence) == NULL) {
+        if (ngx_registry_election(cycle, &name, &announce) == NULL) {
             ngx_log_error(NGX_LOG_EMERG, cycle->log, 0,
                           "unknown \"%V\" variable, no registry has "
                           "\"elect %V\"", &variables[i], &name);

@@ -124,7 +124,7 @@ ngx_registry_agent_resolved(void *data, ngx_registry_ip_t *ips, ngx_uint_t n,
         host.data = agent->local.text;
         host.len = agent->local.len;
 
-        reason = ngx_registry_presence_check(agent->registry, &host);
+        reason = ngx_registry_announce_check(agent->registry, &host);
 
         if (reason == NGX_REGISTRY_ADMITTED) {
             ngx_registry_envoy_answer(&agent->envoy, NGX_REGISTRY_DONE);

@@ -25,7 +25,7 @@ typedef struct ngx_registry_s           ngx_registry_t;
 typedef struct ngx_registry_type_s   ngx_registry_type_t;
 typedef struct ngx_registry_root_s      ngx_registry_root_t;
 typedef struct ngx_registry_upstream_s  ngx_registry_upstream_t;
-typedef struct ngx_registry_presence_s  ngx_registry_presence_t;
+typedef struct ngx_registry_announce_s  ngx_registry_announce_t;
 typedef struct ngx_registry_check_s     ngx_registry_check_t;
 
 
@@ -95,7 +95,7 @@ struct ngx_registry_s {
     ngx_array_t                    watches;    /* ngx_registry_watch_t * */
 
     /* NULL unless it has "announce" or "elect" */
-    ngx_registry_presence_t       *presence;
+    ngx_registry_announce_t       *announce;
 };
 
 

@@ -4,7 +4,7 @@
  */
 
 
-#include <announce/ngx_registry_presence.h>
+#include <announce/ngx_registry_announce.h>
 #include <conf/ngx_registry_conf.h>
 #include <table/ngx_registry_writer.h>
 
@@ -117,11 +117,11 @@ static ngx_registry_directive_t  ngx_registry_directives[] = {
         0, 0, NULL },
       0 },
 
-    { { ngx_string("announce"), NGX_CONF_1MORE, ngx_registry_announce,
+    { { ngx_string("announce"), NGX_CONF_1MORE, ngx_registry_add_announce,
         0, 0, NULL },
       NGX_REGISTRY_HAS_ANNOUNCE },
 
-    { { ngx_string("elect"), NGX_CONF_1MORE, ngx_registry_elect,
+    { { ngx_string("elect"), NGX_CONF_1MORE, ngx_registry_add_elect,
         0, 0, NULL },
       NGX_REGISTRY_HAS_ELECT },
 
@@ -397,8 +397,8 @@ ngx_registry_finish(ngx_conf_t *cf, ngx_registry_t *registry)
                                        &registry->name);
     }
 
-    if (registry->presence
-        && ngx_registry_presence_finish(cf, registry) != NGX_OK)
+    if (registry->announce
+        && ngx_registry_announce_finish(cf, registry) != NGX_OK)
     {
         return NGX_ERROR;
     }

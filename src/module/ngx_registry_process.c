@@ -4,7 +4,7 @@
  */
 
 
-#include <announce/ngx_registry_presence.h>
+#include <announce/ngx_registry_announce.h>
 #include <watcher/ngx_registry_watcher.h>
 
 
@@ -123,7 +123,7 @@ ngx_registry_watcher_start(ngx_cycle_t *cycle)
             ngx_registry_client_start(&watcher->clients[i]);
         }
 
-        if (ngx_registry_presence_start(&watcher->clients[i].link, cycle)
+        if (ngx_registry_announce_start(&watcher->clients[i].link, cycle)
             != NGX_OK)
         {
             return NGX_ERROR;
@@ -163,7 +163,7 @@ ngx_registry_watcher_stop(void)
         ngx_registry_client_stop(&watcher->clients[i]);
     }
 
-    ngx_registry_presence_stop();
+    ngx_registry_announce_stop();
     ngx_registry_store_finish(watcher->clients, n);
 }
 

@@ -133,7 +133,7 @@ ngx_str_t *ngx_registry_report_redact(ngx_str_t *text);
 
 
 /* the JSON members for "announce" and "elect", each after a comma */
-void ngx_registry_report_presence(ngx_registry_report_t *rp,
+void ngx_registry_report_announce(ngx_registry_report_t *rp,
     ngx_registry_t *registry);
 
 

@@ -124,7 +124,7 @@ ngx_registry_emit_registry(ngx_registry_report_t *rp,
     ngx_registry_emit_changes(rp, r->conf);
     ngx_registry_report_literal(rp, "]");
 
-    ngx_registry_report_presence(rp, r->conf);
+    ngx_registry_report_announce(rp, r->conf);
     ngx_registry_report_literal(rp, "}");
 }
 

@@ -4,7 +4,7 @@
  */
 
 
-#include <announce/ngx_registry_presence.h>
+#include <announce/ngx_registry_announce.h>
 #include <status/ngx_registry_report.h>
 #include <upstream/ngx_registry_traffic.h>
 
@@ -61,7 +61,7 @@ static ngx_int_t ngx_registry_metric_registry(ngx_registry_report_t *rp,
     const ngx_registry_metric_t *m);
 static ngx_uint_t ngx_registry_metric_registry_value(ngx_registry_t *registry,
     ngx_registry_metric_e value);
-static ngx_int_t ngx_registry_metric_presence(ngx_registry_report_t *rp,
+static ngx_int_t ngx_registry_metric_announce(ngx_registry_report_t *rp,
     const ngx_registry_metric_t *m);
 static void ngx_registry_metric_line(ngx_registry_report_t *rp,
     const ngx_registry_metric_t *m, ngx_registry_t *registry, ngx_uint_t n);
@@ -119,23 +119,23 @@ static const ngx_registry_metric_t  ngx_registry_metrics[] = {
       "1 while entries do not fit in the zone." },
 
     { "session_state", "gauge",
-      ngx_registry_metric_presence, NGX_REGISTRY_METRIC_STATE,
+      ngx_registry_metric_announce, NGX_REGISTRY_METRIC_STATE,
       "1 for the state of the session that holds nginx's own entries." },
 
     { "announced", "gauge",
-      ngx_registry_metric_presence, NGX_REGISTRY_METRIC_ANNOUNCED,
+      ngx_registry_metric_announce, NGX_REGISTRY_METRIC_ANNOUNCED,
       "1 while the entry is known to be in the registry." },
 
     { "election_active", "gauge",
-      ngx_registry_metric_presence, NGX_REGISTRY_METRIC_ACTIVE,
+      ngx_registry_metric_announce, NGX_REGISTRY_METRIC_ACTIVE,
       "1 while this nginx is active, and 0 on standby." },
 
     { "election_term", "gauge",
-      ngx_registry_metric_presence, NGX_REGISTRY_METRIC_TERM,
+      ngx_registry_metric_announce, NGX_REGISTRY_METRIC_TERM,
       "The term of the leader, while one is known." },
 
     { "election_leader_info", "gauge",
-      ngx_registry_metric_presence, NGX_REGISTRY_METRIC_LEADER,
+      ngx_registry_metric_announce, NGX_REGISTRY_METRIC_LEADER,
       "The address of the leader, while one is known." },
 
     { "watch_state", "gauge",
@@ -301,7 +301,7 @@ ngx_registry_metric_registry_value(ngx_registry_t *registry,
 
 
 static ngx_int_t
-ngx_registry_metric_presence(ngx_registry_report_t *rp,
+ngx_registry_metric_announce(ngx_registry_report_t *rp,
     const ngx_registry_metric_t *m)
 {
     size_t                           start;
@@ -314,7 +314,7 @@ ngx_registry_metric_presence(ngx_registry_report_t *rp,
 
     r = (ngx_registry_report_registry_t *) rp->registries.elts + rp->item++;
 
-    if (r->conf->presence == NULL) {
+    if (r->conf->announce == NULL) {
         return NGX_OK;
     }
 
@@ -322,11 +322,11 @@ ngx_registry_metric_presence(ngx_registry_report_t *rp,
         start = ngx_registry_metric_open(rp, m);
         ngx_registry_metric_label(rp, "registry", &r->conf->name);
         ngx_registry_metric_states(rp, start,
-                                   ngx_registry_presence_state(r->conf));
+                                   ngx_registry_announce_state(r->conf));
         return NGX_OK;
     }
 
-    for (i = 0; i < r->conf->presence->lines.nelts; i++) {
+    for (i = 0; i < r->conf->announce->lines.nelts; i++) {
         ngx_registry_metric_line(rp, m, r->conf, i);
     }
 
@@ -344,8 +344,8 @@ ngx_registry_metric_line(ngx_registry_report_t *rp,
     ngx_registry_line_t  *line;
     ngx_registry_post_t  *post;
 
-    line = (ngx_registry_line_t *) registry->presence->lines.elts + n;
-    post = ngx_registry_presence_post(registry->presence, line);
+    line = (ngx_registry_line_t *) registry->announce->lines.elts + n;
+    post = ngx_registry_announce_post(registry->announce, line);
     value = post ? post->term : 0;
 
     if ((m->value == NGX_REGISTRY_METRIC_ANNOUNCED) != (line->name.len == 0)
@@ -370,7 +370,7 @@ ngx_registry_metric_line(ngx_registry_report_t *rp,
         value = (post != NULL);
 
     } else if (m->value == NGX_REGISTRY_METRIC_ACTIVE) {
-        value = (ngx_registry_presence_term(registry->presence, line) != 0);
+        value = (ngx_registry_announce_term(registry->announce, line) != 0);
 
     } else if (m->value == NGX_REGISTRY_METRIC_LEADER && post) {
         leader.data = buf;

@@ -8,7 +8,7 @@
 #include <ngx_core.h>
 #include <ngx_stream.h>
 
-#include <announce/ngx_registry_presence.h>
+#include <announce/ngx_registry_announce.h>
 #include <conf/ngx_registry_check.h>
 #include <upstream/ngx_registry_balancer.h>
 

@@ -4,8 +4,8 @@
  */
 
 
-#ifndef _NGX_REGISTRY_PRESENCE_H_INCLUDED_
-#define _NGX_REGISTRY_PRESENCE_H_INCLUDED_
+#ifndef _NGX_REGISTRY_ANNOUNCE_H_INCLUDED_
+#define _NGX_REGISTRY_ANNOUNCE_H_INCLUDED_
 
 
 #include <announce/ngx_registry_ledger.h>
@@ -21,7 +21,7 @@
 #define NGX_REGISTRY_MAX_FIELDS   8192
 
 
-struct ngx_registry_presence_s {
+struct ngx_registry_announce_s {
     ngx_array_t              lines;      /* ngx_registry_line_t */
 
     ngx_shm_zone_t          *zone;
@@ -34,49 +34,49 @@ struct ngx_registry_presence_s {
 
 /* the directives, in a "registry" block */
 
-char *ngx_registry_announce(ngx_conf_t *cf, ngx_command_t *cmd, void *conf);
-char *ngx_registry_elect(ngx_conf_t *cf, ngx_command_t *cmd, void *conf);
+char *ngx_registry_add_announce(ngx_conf_t *cf, ngx_command_t *cmd, void *conf);
+char *ngx_registry_add_elect(ngx_conf_t *cf, ngx_command_t *cmd, void *conf);
 
 /* at the end of a block that has any */
-ngx_int_t ngx_registry_presence_finish(ngx_conf_t *cf,
+ngx_int_t ngx_registry_announce_finish(ngx_conf_t *cf,
     ngx_registry_t *registry);
 
 /* why members at the host would be excluded, or NGX_REGISTRY_ADMITTED */
-ngx_registry_reason_e ngx_registry_presence_check(ngx_registry_t *registry,
+ngx_registry_reason_e ngx_registry_announce_check(ngx_registry_t *registry,
     ngx_str_t *host);
 
 
-ngx_int_t ngx_registry_presence_zone_add(ngx_conf_t *cf,
+ngx_int_t ngx_registry_announce_zone_add(ngx_conf_t *cf,
     ngx_registry_t *registry);
 
 /* in the master, once a new configuration can no longer fail */
-void ngx_registry_presence_commit(ngx_cycle_t *cycle);
+void ngx_registry_announce_commit(ngx_cycle_t *cycle);
 
 /* in each process that is about to accept */
-void ngx_registry_presence_accept(ngx_cycle_t *cycle);
+void ngx_registry_announce_accept(ngx_cycle_t *cycle);
 
 
 /* in the watcher; the link is that of the registry's watches */
-ngx_int_t ngx_registry_presence_start(ngx_registry_link_t *link,
+ngx_int_t ngx_registry_announce_start(ngx_registry_link_t *link,
     ngx_cycle_t *cycle);
 
 /* unless a successor is coming, it withdraws, and turns the loop to do so */
-void ngx_registry_presence_stop(void);
+void ngx_registry_announce_stop(void);
 
 
 /* in milliseconds; it is read afresh, and goes on while the machine sleeps */
-ngx_msec_t ngx_registry_presence_clock(void);
+ngx_msec_t ngx_registry_announce_clock(void);
 
 /* the term in which this nginx is active at this moment, or 0 */
-int64_t ngx_registry_presence_term(ngx_registry_presence_t *presence,
+int64_t ngx_registry_announce_term(ngx_registry_announce_t *announce,
     ngx_registry_line_t *line);
 
 /* the line's post, if its entry is sure to be in the registry at this moment */
-ngx_registry_post_t *ngx_registry_presence_post(
-    ngx_registry_presence_t *presence, ngx_registry_line_t *line);
+ngx_registry_post_t *ngx_registry_announce_post(
+    ngx_registry_announce_t *announce, ngx_registry_line_t *line);
 
 /* the session's state, aged by the caller's own clock */
-ngx_registry_state_e ngx_registry_presence_state(ngx_registry_t *registry);
+ngx_registry_state_e ngx_registry_announce_state(ngx_registry_t *registry);
 
 /* the variables, by their whole names */
 
@@ -91,7 +91,7 @@ ngx_int_t ngx_registry_role_check(ngx_cycle_t *cycle);
 
 /* the "elect" line of that name, or NULL */
 ngx_registry_line_t *ngx_registry_election(ngx_cycle_t *cycle, ngx_str_t *name,
-    ngx_registry_presence_t **presence);
+    ngx_registry_announce_t **announce);
 
 
-#endif /* _NGX_REGISTRY_PRESENCE_H_INCLUDED_ */
+#endif /* _NGX_REGISTRY_ANNOUNCE_H_INCLUDED_ */

@@ -18,15 +18,15 @@
 #define NGX_REGISTRY_UPGRADE       4
 
 
-static uint64_t ngx_registry_presence_id(ngx_registry_t *registry);
-static ngx_int_t ngx_registry_presence_zone_init(ngx_shm_zone_t *shm_zone,
+static uint64_t ngx_registry_announce_id(ngx_registry_t *registry);
+static ngx_int_t ngx_registry_announce_zone_init(ngx_shm_zone_t *shm_zone,
     void *data);
-static void ngx_registry_presence_accepting(ngx_event_t *ev);
-static void ngx_registry_presence_resign(ngx_uint_t all);
-static ngx_uint_t ngx_registry_presence_announced(void);
-static ngx_msec_t ngx_registry_presence_overlap(ngx_cycle_t *cycle);
-static void ngx_registry_presence_run(ngx_cycle_t *cycle, ngx_msec_t limit);
-static void ngx_registry_presence_wake(ngx_event_t *ev);
+static void ngx_registry_announce_accepting(ngx_event_t *ev);
+static void ngx_registry_announce_resign(ngx_uint_t all);
+static ngx_uint_t ngx_registry_announce_any(void);
+static ngx_msec_t ngx_registry_announce_overlap(ngx_cycle_t *cycle);
+static void ngx_registry_announce_run(ngx_cycle_t *cycle, ngx_msec_t limit);
+static void ngx_registry_announce_wake(ngx_event_t *ev);
 
 
 static ngx_registry_agent_t  *ngx_registry_agents;
@@ -38,7 +38,7 @@ static ngx_registry_agent_t  *ngx_registry_agents;
  */
 
 ngx_int_t
-ngx_registry_presence_zone_add(ngx_conf_t *cf, ngx_registry_t *registry)
+ngx_registry_announce_zone_add(ngx_conf_t *cf, ngx_registry_t *registry)
 {
     size_t           size;
     ngx_str_t        name;
@@ -51,7 +51,7 @@ ngx_registry_presence_zone_add(ngx_conf_t *cf, ngx_registry_t *registry)
     }
 
     name.len = ngx_sprintf(name.data, "registry:%V:%016xL%Z", &registry->name,
-                           ngx_registry_presence_id(registry))
+                           ngx_registry_announce_id(registry))
                - name.data - 1;
 
     size = ngx_align(sizeof(ngx_registry_ledger_t), ngx_pagesize)
@@ -62,17 +62,17 @@ ngx_registry_presence_zone_add(ngx_conf_t *cf, ngx_registry_t *registry)
         return NGX_ERROR;
     }
 
-    zone->init = ngx_registry_presence_zone_init;
-    zone->data = registry->presence;
+    zone->init = ngx_registry_announce_zone_init;
+    zone->data = registry->announce;
 
-    registry->presence->zone = zone;
+    registry->announce->zone = zone;
 
     return NGX_OK;
 }
 
 
 static uint64_t
-ngx_registry_presence_id(ngx_registry_t *registry)
+ngx_registry_announce_id(ngx_registry_t *registry)
 {
     uint64_t                id;
     ngx_uint_t              i;
@@ -97,30 +97,30 @@ ngx_registry_presence_id(ngx_registry_t *registry)
 
 
 static ngx_int_t
-ngx_registry_presence_zone_init(ngx_shm_zone_t *shm_zone, void *data)
+ngx_registry_announce_zone_init(ngx_shm_zone_t *shm_zone, void *data)
 {
-    ngx_registry_presence_t *old = data;
+    ngx_registry_announce_t *old = data;
 
-    ngx_registry_presence_t  *presence;
+    ngx_registry_announce_t  *announce;
 
-    presence = shm_zone->data;
+    announce = shm_zone->data;
 
     /* the reload may still fail, so nothing in a zone in use changes here */
 
     if (old) {
-        presence->ledger = old->ledger;
-        presence->cycle = old->cycle + 1;
+        announce->ledger = old->ledger;
+        announce->cycle = old->cycle + 1;
         return NGX_OK;
     }
 
-    presence->ledger = ngx_slab_calloc((ngx_slab_pool_t *) shm_zone->shm.addr,
+    announce->ledger = ngx_slab_calloc((ngx_slab_pool_t *) shm_zone->shm.addr,
                                        sizeof(ngx_registry_ledger_t));
-    if (presence->ledger == NULL) {
+    if (announce->ledger == NULL) {
         return NGX_ERROR;
     }
 
-    presence->cycle = 1;
-    presence->ledger->renewed = ngx_registry_presence_clock();
+    announce->cycle = 1;
+    announce->ledger->renewed = ngx_registry_announce_clock();
 
     return NGX_OK;
 }
@@ -129,7 +129,7 @@ ngx_registry_presence_zone_init(ngx_shm_zone_t *shm_zone, void *data)
 /* the old watcher may be told to quit before the new one has started */
 
 void
-ngx_registry_presence_commit(ngx_cycle_t *cycle)
+ngx_registry_announce_commit(ngx_cycle_t *cycle)
 {
     ngx_uint_t            i;
     ngx_registry_t      **registries;
@@ -143,9 +143,9 @@ ngx_registry_presence_commit(ngx_cycle_t *cycle)
     registries = rcf->registries.elts;
 
     for (i = 0; i < rcf->registries.nelts; i++) {
-        if (registries[i]->presence) {
-            registries[i]->presence->ledger->latest =
-                                                registries[i]->presence->cycle;
+        if (registries[i]->announce) {
+            registries[i]->announce->ledger->latest =
+                                                registries[i]->announce->cycle;
         }
     }
 }
@@ -154,12 +154,12 @@ ngx_registry_presence_commit(ngx_cycle_t *cycle)
 /* a timer runs only after every module's init_process, and its waits */
 
 void
-ngx_registry_presence_accept(ngx_cycle_t *cycle)
+ngx_registry_announce_accept(ngx_cycle_t *cycle)
 {
     static ngx_event_t  timer;
 
     if (ngx_process != NGX_PROCESS_HELPER) {
-        ngx_registry_timer_init(&timer, ngx_registry_presence_accepting, cycle,
+        ngx_registry_timer_init(&timer, ngx_registry_announce_accepting, cycle,
                                 cycle->log);
         ngx_registry_timer_set(&timer, 0);
     }
@@ -167,40 +167,40 @@ ngx_registry_presence_accept(ngx_cycle_t *cycle)
 
 
 static void
-ngx_registry_presence_accepting(ngx_event_t *ev)
+ngx_registry_announce_accepting(ngx_event_t *ev)
 {
-    ngx_uint_t                i;
-    ngx_registry_t          **registries;
-    ngx_atomic_uint_t         old;
-    ngx_registry_conf_t      *rcf;
-    ngx_registry_presence_t  *presence;
+    ngx_uint_t                 i;
+    ngx_registry_t           **registries;
+    ngx_atomic_uint_t          old;
+    ngx_registry_conf_t       *rcf;
+    ngx_registry_announce_t   *announce;
 
     rcf = ngx_registry_get_conf((ngx_cycle_t *) ev->data);
     registries = rcf->registries.elts;
 
     for (i = 0; i < rcf->registries.nelts; i++) {
-        presence = registries[i]->presence;
+        announce = registries[i]->announce;
 
-        if (presence == NULL) {
+        if (announce == NULL) {
             continue;
         }
 
         do {
-            old = presence->ledger->accepting;
+            old = announce->ledger->accepting;
 
-        } while (old < presence->cycle
-                 && !ngx_atomic_cmp_set(&presence->ledger->accepting, old,
-                                        presence->cycle));
+        } while (old < announce->cycle
+                 && !ngx_atomic_cmp_set(&announce->ledger->accepting, old,
+                                        announce->cycle));
     }
 }
 
 
 ngx_int_t
-ngx_registry_presence_start(ngx_registry_link_t *link, ngx_cycle_t *cycle)
+ngx_registry_announce_start(ngx_registry_link_t *link, ngx_cycle_t *cycle)
 {
     ngx_registry_agent_t  *agent;
 
-    if (link->registry->presence == NULL) {
+    if (link->registry->announce == NULL) {
         return NGX_OK;
     }
 
@@ -220,7 +220,7 @@ ngx_registry_presence_start(ngx_registry_link_t *link, ngx_cycle_t *cycle)
 
 
 void
-ngx_registry_presence_stop(void)
+ngx_registry_announce_stop(void)
 {
     ngx_msec_t             overlap;
     ngx_cycle_t           *cycle;
@@ -231,23 +231,23 @@ ngx_registry_presence_stop(void)
     /* the master replaces a watcher that exits unasked */
 
     for (agent = ngx_registry_agents; agent; agent = agent->next) {
-        if (agent->round.ledger->latest > agent->presence->cycle
+        if (agent->round.ledger->latest > agent->announce->cycle
             || !(ngx_quit || ngx_terminate))
         {
             ngx_registry_agent_stop(agent);
         }
     }
 
-    overlap = ngx_registry_presence_announced()
-              ? ngx_registry_presence_overlap(cycle) : 0;
+    overlap = ngx_registry_announce_any()
+              ? ngx_registry_announce_overlap(cycle) : 0;
 
     if (overlap) {
-        ngx_registry_presence_resign(0);
-        ngx_registry_presence_run(cycle, overlap);
+        ngx_registry_announce_resign(0);
+        ngx_registry_announce_run(cycle, overlap);
     }
 
-    ngx_registry_presence_resign(1);
-    ngx_registry_presence_run(cycle, NGX_REGISTRY_LEAVE);
+    ngx_registry_announce_resign(1);
+    ngx_registry_announce_run(cycle, NGX_REGISTRY_LEAVE);
 
     for (agent = ngx_registry_agents; agent; agent = agent->next) {
 
@@ -266,7 +266,7 @@ ngx_registry_presence_stop(void)
 
 
 static void
-ngx_registry_presence_resign(ngx_uint_t all)
+ngx_registry_announce_resign(ngx_uint_t all)
 {
     ngx_registry_agent_t  *agent;
 
@@ -277,7 +277,7 @@ ngx_registry_presence_resign(ngx_uint_t all)
 
 
 static ngx_uint_t
-ngx_registry_presence_announced(void)
+ngx_registry_announce_any(void)
 {
     ngx_uint_t             i;
     ngx_registry_agent_t  *agent;
@@ -300,7 +300,7 @@ ngx_registry_presence_announced(void)
  */
 
 static ngx_msec_t
-ngx_registry_presence_overlap(ngx_cycle_t *cycle)
+ngx_registry_announce_overlap(ngx_cycle_t *cycle)
 {
     u_char            text[NGX_INT64_LEN + 2];
     time_t            age;
@@ -338,14 +338,14 @@ ngx_registry_presence_overlap(ngx_cycle_t *cycle)
 /* turns the event loop until the agents have stopped, or the time is up */
 
 static void
-ngx_registry_presence_run(ngx_cycle_t *cycle, ngx_msec_t limit)
+ngx_registry_announce_run(ngx_cycle_t *cycle, ngx_msec_t limit)
 {
     ngx_msec_t             start;
     ngx_event_t            timer;
     ngx_registry_agent_t  *agent;
 
     ngx_memzero(&timer, sizeof(ngx_event_t));
-    ngx_registry_timer_init(&timer, ngx_registry_presence_wake, NULL,
+    ngx_registry_timer_init(&timer, ngx_registry_announce_wake, NULL,
                             cycle->log);
 
     ngx_time_update();
@@ -367,7 +367,7 @@ ngx_registry_presence_run(ngx_cycle_t *cycle, ngx_msec_t limit)
 
 
 static void
-ngx_registry_presence_wake(ngx_event_t *ev)
+ngx_registry_announce_wake(ngx_event_t *ev)
 {
     /* void */
 }

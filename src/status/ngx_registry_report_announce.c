@@ -4,7 +4,7 @@
  */
 
 
-#include <announce/ngx_registry_presence.h>
+#include <announce/ngx_registry_announce.h>
 #include <status/ngx_registry_report.h>
 
 
@@ -14,29 +14,29 @@
 static void ngx_registry_emit_session(ngx_registry_report_t *rp,
     ngx_registry_t *registry);
 static void ngx_registry_emit_lines(ngx_registry_report_t *rp,
-    ngx_registry_presence_t *presence, ngx_uint_t elections);
+    ngx_registry_announce_t *announce, ngx_uint_t elections);
 static void ngx_registry_emit_role(ngx_registry_report_t *rp,
-    ngx_registry_presence_t *presence, ngx_registry_line_t *line,
+    ngx_registry_announce_t *announce, ngx_registry_line_t *line,
     ngx_registry_post_t *post);
 static void ngx_registry_emit_note(ngx_registry_report_t *rp, const char *name,
     ngx_registry_note_t *note);
 
 
 void
-ngx_registry_report_presence(ngx_registry_report_t *rp,
+ngx_registry_report_announce(ngx_registry_report_t *rp,
     ngx_registry_t *registry)
 {
-    if (registry->presence == NULL) {
+    if (registry->announce == NULL) {
         return;
     }
 
     ngx_registry_emit_session(rp, registry);
 
     ngx_registry_report_literal(rp, ",\n      \"announcements\": [");
-    ngx_registry_emit_lines(rp, registry->presence, 0);
+    ngx_registry_emit_lines(rp, registry->announce, 0);
 
     ngx_registry_report_literal(rp, "],\n      \"elections\": {");
-    ngx_registry_emit_lines(rp, registry->presence, 1);
+    ngx_registry_emit_lines(rp, registry->announce, 1);
 
     ngx_registry_report_literal(rp, "}");
 }
@@ -48,8 +48,8 @@ ngx_registry_emit_session(ngx_registry_report_t *rp, ngx_registry_t *registry)
     ngx_registry_state_e    state;
     ngx_registry_ledger_t  *ledger;
 
-    ledger = registry->presence->ledger;
-    state = ngx_registry_presence_state(registry);
+    ledger = registry->announce->ledger;
+    state = ngx_registry_announce_state(registry);
 
     ngx_registry_report_printf(rp, ",\n      \"session\": {\"state\": \"%V\", "
                                "\"incarnation\": ",
@@ -70,7 +70,7 @@ ngx_registry_emit_session(ngx_registry_report_t *rp, ngx_registry_t *registry)
 
 static void
 ngx_registry_emit_lines(ngx_registry_report_t *rp,
-    ngx_registry_presence_t *presence, ngx_uint_t elections)
+    ngx_registry_announce_t *announce, ngx_uint_t elections)
 {
     ngx_str_t            *path;
     ngx_uint_t            i, written;
@@ -81,8 +81,8 @@ ngx_registry_emit_lines(ngx_registry_report_t *rp,
 
     written = 0;
 
-    for (i = 0; i < presence->lines.nelts; i++) {
-        line = (ngx_registry_line_t *) presence->lines.elts + i;
+    for (i = 0; i < announce->lines.nelts; i++) {
+        line = (ngx_registry_line_t *) announce->lines.elts + i;
 
         if ((line->name.len != 0) != elections) {
             continue;
@@ -96,7 +96,7 @@ ngx_registry_emit_lines(ngx_registry_report_t *rp,
         }
 
         path = line->path.len ? &line->path : &root;
-        post = ngx_registry_presence_post(presence, line);
+        post = ngx_registry_announce_post(announce, line);
 
         ngx_registry_report_literal(rp, "{\"path\": ");
         (void) ngx_registry_text_json(&rp->out,
@@ -105,7 +105,7 @@ ngx_registry_emit_lines(ngx_registry_report_t *rp,
         ngx_registry_emit_note(rp, "key", post ? &post->key : NULL);
 
         if (elections) {
-            ngx_registry_emit_role(rp, presence, line, post);
+            ngx_registry_emit_role(rp, announce, line, post);
         }
 
         ngx_registry_report_literal(rp, "}");
@@ -115,12 +115,12 @@ ngx_registry_emit_lines(ngx_registry_report_t *rp,
 
 static void
 ngx_registry_emit_role(ngx_registry_report_t *rp,
-    ngx_registry_presence_t *presence, ngx_registry_line_t *line,
+    ngx_registry_announce_t *announce, ngx_registry_line_t *line,
     ngx_registry_post_t *post)
 {
     int64_t  term;
 
-    term = ngx_registry_presence_term(presence, line);
+    term = ngx_registry_announce_term(announce, line);
 
     ngx_registry_report_printf(rp, ", \"role\": \"%s\", \"term\": %L, "
                                "\"leader\": ", term ? "active" : "standby",

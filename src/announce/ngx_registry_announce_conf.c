@@ -38,15 +38,15 @@ static const char *ngx_registry_line_meta(ngx_registry_line_parser_t *lp,
 static ngx_int_t ngx_registry_line_fields(ngx_registry_line_parser_t *lp);
 static uint64_t ngx_registry_line_id(ngx_registry_line_t *line);
 static ngx_int_t ngx_registry_line_clash(ngx_conf_t *cf,
-    ngx_registry_presence_t *presence, ngx_registry_line_t *line);
+    ngx_registry_announce_t *announce, ngx_registry_line_t *line);
 static ngx_uint_t ngx_registry_line_contests(ngx_registry_line_t *election,
     ngx_registry_line_t *other);
-static ngx_int_t ngx_registry_presence_judge(void *data,
+static ngx_int_t ngx_registry_announce_judge(void *data,
     ngx_registry_endpoint_t *ep);
 
 
 char *
-ngx_registry_announce(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
+ngx_registry_add_announce(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
 {
     ngx_str_t  name = ngx_string("");
 
@@ -55,10 +55,10 @@ ngx_registry_announce(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
 
 
 char *
-ngx_registry_elect(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
+ngx_registry_add_elect(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
 {
     ngx_str_t                *name;
-    ngx_registry_presence_t  *presence;
+    ngx_registry_announce_t  *announce;
 
     name = (ngx_str_t *) cf->args->elts + 1;
 
@@ -73,7 +73,7 @@ ngx_registry_elect(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
         return NGX_CONF_ERROR;
     }
 
-    if (ngx_registry_election(cf->cycle, name, &presence)) {
+    if (ngx_registry_election(cf->cycle, name, &announce)) {
         ngx_conf_log_error(NGX_LOG_EMERG, cf, 0, "duplicate election \"%V\"",
                            name);
         return NGX_CONF_ERROR;
@@ -98,12 +98,12 @@ ngx_registry_line_add(ngx_conf_t *cf, ngx_registry_t *registry, ngx_str_t *name,
         return "has an invalid number of arguments";
     }
 
-    if (registry->presence == NULL) {
-        registry->presence = ngx_pcalloc(cf->pool,
-                                         sizeof(ngx_registry_presence_t));
+    if (registry->announce == NULL) {
+        registry->announce = ngx_pcalloc(cf->pool,
+                                         sizeof(ngx_registry_announce_t));
 
-        if (registry->presence == NULL
-            || ngx_array_init(&registry->presence->lines, cf->pool, 2,
+        if (registry->announce == NULL
+            || ngx_array_init(&registry->announce->lines, cf->pool, 2,
                               sizeof(ngx_registry_line_t))
                != NGX_OK)
         {
@@ -111,7 +111,7 @@ ngx_registry_line_add(ngx_conf_t *cf, ngx_registry_t *registry, ngx_str_t *name,
         }
     }
 
-    if (registry->presence->lines.nelts == NGX_REGISTRY_MAX_LINES) {
+    if (registry->announce->lines.nelts == NGX_REGISTRY_MAX_LINES) {
         return "is one too many, a registry takes "
                ngx_value(NGX_REGISTRY_MAX_LINES)
                " \"announce\" and \"elect\" lines";
@@ -139,12 +139,12 @@ ngx_registry_line_add(ngx_conf_t *cf, ngx_registry_t *registry, ngx_str_t *name,
     line.id = ngx_registry_line_id(&line);
 
     if (rc != NGX_OK
-        || ngx_registry_line_clash(cf, registry->presence, &line) != NGX_OK)
+        || ngx_registry_line_clash(cf, registry->announce, &line) != NGX_OK)
     {
         return NGX_CONF_ERROR;
     }
 
-    slot = ngx_array_push(&registry->presence->lines);
+    slot = ngx_array_push(&registry->announce->lines);
     if (slot == NULL) {
         return NGX_CONF_ERROR;
     }
@@ -377,15 +377,15 @@ ngx_registry_line_id(ngx_registry_line_t *line)
 
 
 static ngx_int_t
-ngx_registry_line_clash(ngx_conf_t *cf, ngx_registry_presence_t *presence,
+ngx_registry_line_clash(ngx_conf_t *cf, ngx_registry_announce_t *announce,
     ngx_registry_line_t *line)
 {
     ngx_uint_t            i;
     ngx_registry_line_t  *other;
 
-    other = presence->lines.elts;
+    other = announce->lines.elts;
 
-    for (i = 0; i < presence->lines.nelts; i++) {
+    for (i = 0; i < announce->lines.nelts; i++) {
 
         if (other[i].id == line->id) {
             ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
@@ -425,7 +425,7 @@ ngx_registry_line_contests(ngx_registry_line_t *election,
 
 
 ngx_int_t
-ngx_registry_presence_finish(ngx_conf_t *cf, ngx_registry_t *registry)
+ngx_registry_announce_finish(ngx_conf_t *cf, ngx_registry_t *registry)
 {
     ngx_uint_t                       i;
     ngx_registry_line_t             *line;
@@ -433,12 +433,12 @@ ngx_registry_presence_finish(ngx_conf_t *cf, ngx_registry_t *registry)
     const ngx_registry_envoy_ops_t  *ops;
 
     ops = registry->type->envoy;
-    line = registry->presence->lines.elts;
+    line = registry->announce->lines.elts;
 
-    for (i = 0; i < registry->presence->lines.nelts; i++) {
+    for (i = 0; i < registry->announce->lines.nelts; i++) {
 
         reason = line[i].host.len
-                 ? ngx_registry_presence_check(registry, &line[i].host)
+                 ? ngx_registry_announce_check(registry, &line[i].host)
                  : NGX_REGISTRY_ADMITTED;
 
         if (reason != NGX_REGISTRY_ADMITTED) {
@@ -457,12 +457,12 @@ ngx_registry_presence_finish(ngx_conf_t *cf, ngx_registry_t *registry)
         }
     }
 
-    return ngx_registry_presence_zone_add(cf, registry);
+    return ngx_registry_announce_zone_add(cf, registry);
 }
 
 
 ngx_registry_reason_e
-ngx_registry_presence_check(ngx_registry_t *registry, ngx_str_t *host)
+ngx_registry_announce_check(ngx_registry_t *registry, ngx_str_t *host)
 {
     u_char                   buf[NGX_REGISTRY_MAX_HOST + sizeof(":1")];
     ngx_str_t                key, value;
@@ -484,7 +484,7 @@ ngx_registry_presence_check(ngx_registry_t *registry, ngx_str_t *host)
     ep.reason = NGX_REGISTRY_BAD_ADDRESS;
 
     (void) ngx_registry_record_parse(&policy.record, &key, &value,
-                                     ngx_registry_presence_judge, &ep);
+                                     ngx_registry_announce_judge, &ep);
 
     return (ep.reason == NGX_REGISTRY_ADMITTED && ep.ip.version)
            ? ngx_registry_policy_ip(&policy, &ep.ip) : ep.reason;
@@ -492,7 +492,7 @@ ngx_registry_presence_check(ngx_registry_t *registry, ngx_str_t *host)
 
 
 static ngx_int_t
-ngx_registry_presence_judge(void *data, ngx_registry_endpoint_t *ep)
+ngx_registry_announce_judge(void *data, ngx_registry_endpoint_t *ep)
 {
     ngx_registry_endpoint_t *copy = data;
 
