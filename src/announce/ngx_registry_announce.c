@@ -4,7 +4,7 @@
  */
 
 
-#include <announce/ngx_registry_agent.h>
+#include <announce/ngx_registry_announcer.h>
 
 
 /* the ledger's zone, and its way through starts, reloads and stops */
@@ -29,7 +29,7 @@ static void ngx_registry_announce_run(ngx_cycle_t *cycle, ngx_msec_t limit);
 static void ngx_registry_announce_wake(ngx_event_t *ev);
 
 
-static ngx_registry_agent_t  *ngx_registry_agents;
+static ngx_registry_announcer_t  *ngx_registry_announcers;
 
 
 /*
@@ -198,22 +198,22 @@ ngx_registry_announce_accepting(ngx_event_t *ev)
 ngx_int_t
 ngx_registry_announce_start(ngx_registry_link_t *link, ngx_cycle_t *cycle)
 {
-    ngx_registry_agent_t  *agent;
+    ngx_registry_announcer_t  *ann;
 
     if (link->registry->announce == NULL) {
         return NGX_OK;
     }
 
-    agent = ngx_pcalloc(cycle->pool, sizeof(ngx_registry_agent_t));
+    ann = ngx_pcalloc(cycle->pool, sizeof(ngx_registry_announcer_t));
 
-    if (agent == NULL
-        || ngx_registry_agent_start(agent, link, cycle->pool) != NGX_OK)
+    if (ann == NULL
+        || ngx_registry_announcer_start(ann, link, cycle->pool) != NGX_OK)
     {
         return NGX_ERROR;
     }
 
-    agent->next = ngx_registry_agents;
-    ngx_registry_agents = agent;
+    ann->next = ngx_registry_announcers;
+    ngx_registry_announcers = ann;
 
     return NGX_OK;
 }
@@ -222,19 +222,19 @@ ngx_registry_announce_start(ngx_registry_link_t *link, ngx_cycle_t *cycle)
 void
 ngx_registry_announce_stop(void)
 {
-    ngx_msec_t             overlap;
-    ngx_cycle_t           *cycle;
-    ngx_registry_agent_t  *agent;
+    ngx_msec_t                 overlap;
+    ngx_cycle_t               *cycle;
+    ngx_registry_announcer_t  *ann;
 
     cycle = (ngx_cycle_t *) ngx_cycle;
 
     /* the master replaces a watcher that exits unasked */
 
-    for (agent = ngx_registry_agents; agent; agent = agent->next) {
-        if (agent->round.ledger->latest > agent->announce->cycle
+    for (ann = ngx_registry_announcers; ann; ann = ann->next) {
+        if (ann->round.ledger->latest > ann->announce->cycle
             || !(ngx_quit || ngx_terminate))
         {
-            ngx_registry_agent_stop(agent);
+            ngx_registry_announcer_stop(ann);
         }
     }
 
@@ -249,29 +249,29 @@ ngx_registry_announce_stop(void)
     ngx_registry_announce_resign(1);
     ngx_registry_announce_run(cycle, NGX_REGISTRY_LEAVE);
 
-    for (agent = ngx_registry_agents; agent; agent = agent->next) {
+    for (ann = ngx_registry_announcers; ann; ann = ann->next) {
 
-        if (!agent->stopped && agent->round.ledger->open) {
-            ngx_registry_agent_log(agent, NGX_LOG_WARN,
-                                   "the end of session %016xL was not "
-                                   "confirmed, it is left to expire",
-                                   agent->round.ledger->ticket.incarnation);
+        if (!ann->stopped && ann->round.ledger->open) {
+            ngx_registry_announcer_log(ann, NGX_LOG_WARN,
+                                       "the end of session %016xL was not "
+                                       "confirmed, it is left to expire",
+                                       ann->round.ledger->ticket.incarnation);
         }
 
-        ngx_registry_agent_stop(agent);
+        ngx_registry_announcer_stop(ann);
     }
 
-    ngx_registry_agents = NULL;
+    ngx_registry_announcers = NULL;
 }
 
 
 static void
 ngx_registry_announce_resign(ngx_uint_t all)
 {
-    ngx_registry_agent_t  *agent;
+    ngx_registry_announcer_t  *ann;
 
-    for (agent = ngx_registry_agents; agent; agent = agent->next) {
-        ngx_registry_agent_resign(agent, all);
+    for (ann = ngx_registry_announcers; ann; ann = ann->next) {
+        ngx_registry_announcer_resign(ann, all);
     }
 }
 
@@ -279,12 +279,12 @@ ngx_registry_announce_resign(ngx_uint_t all)
 static ngx_uint_t
 ngx_registry_announce_any(void)
 {
-    ngx_uint_t             i;
-    ngx_registry_agent_t  *agent;
+    ngx_uint_t                 i;
+    ngx_registry_announcer_t  *ann;
 
-    for (agent = ngx_registry_agents; agent; agent = agent->next) {
-        for (i = 0; i < agent->round.nlines && !agent->stopped; i++) {
-            if (agent->round.lines[i].name.len == 0) {
+    for (ann = ngx_registry_announcers; ann; ann = ann->next) {
+        for (i = 0; i < ann->round.nlines && !ann->stopped; i++) {
+            if (ann->round.lines[i].name.len == 0) {
                 return 1;
             }
         }
@@ -335,14 +335,14 @@ ngx_registry_announce_overlap(ngx_cycle_t *cycle)
 }
 
 
-/* turns the event loop until the agents have stopped, or the time is up */
+/* turns the event loop until the announcers have stopped, or the time is up */
 
 static void
 ngx_registry_announce_run(ngx_cycle_t *cycle, ngx_msec_t limit)
 {
-    ngx_msec_t             start;
-    ngx_event_t            timer;
-    ngx_registry_agent_t  *agent;
+    ngx_msec_t                 start;
+    ngx_event_t                timer;
+    ngx_registry_announcer_t  *ann;
 
     ngx_memzero(&timer, sizeof(ngx_event_t));
     ngx_registry_timer_init(&timer, ngx_registry_announce_wake, NULL,
@@ -351,9 +351,9 @@ ngx_registry_announce_run(ngx_cycle_t *cycle, ngx_msec_t limit)
     ngx_time_update();
     start = ngx_current_msec;
 
-    for (agent = ngx_registry_agents; agent; agent = agent->next) {
+    for (ann = ngx_registry_announcers; ann; ann = ann->next) {
 
-        while (!agent->stopped && ngx_current_msec - start < limit) {
+        while (!ann->stopped && ngx_current_msec - start < limit) {
             ngx_registry_timer_set(&timer, ngx_queue_empty(&ngx_posted_events)
                                            ? NGX_REGISTRY_LEAVE_STEP : 0);
 

@@ -4,13 +4,13 @@
  */
 
 
-#include <announce/ngx_registry_agent.h>
+#include <announce/ngx_registry_announcer.h>
 
 
 /* the key, the value and the address of an entry */
 
 
-static void ngx_registry_agent_resolved(void *data, ngx_registry_ip_t *ips,
+static void ngx_registry_announcer_resolved(void *data, ngx_registry_ip_t *ips,
     ngx_uint_t n, const char *error);
 static ngx_int_t ngx_registry_local_ip(ngx_registry_ip_t *remote,
     in_port_t port, ngx_registry_ip_t *local);
@@ -18,7 +18,7 @@ static void ngx_registry_terminate(ngx_str_t *text, u_char *start, u_char *end);
 
 
 void
-ngx_registry_agent_subject_locked(ngx_registry_agent_t *agent)
+ngx_registry_announcer_subject_locked(ngx_registry_announcer_t *ann)
 {
     u_char                  *p;
     uint64_t                 incarnation;
@@ -28,25 +28,25 @@ ngx_registry_agent_subject_locked(ngx_registry_agent_t *agent)
     ngx_registry_ledger_t   *ledger;
     ngx_registry_subject_t  *subject;
 
-    ledger = agent->round.ledger;
-    post = agent->round.post;
-    subject = &agent->envoy.subject;
+    ledger = ann->round.ledger;
+    post = ann->round.post;
+    subject = &ann->envoy.subject;
     incarnation = ledger->ticket.incarnation;
 
     subject->election = post->election;
     subject->index = post - ledger->posts;
 
-    p = ngx_cpymem(agent->path, post->path, post->path_len);
-    ngx_registry_terminate(&subject->path, agent->path, p);
+    p = ngx_cpymem(ann->path, post->path, post->path_len);
+    ngx_registry_terminate(&subject->path, ann->path, p);
 
-    p = ngx_sprintf(agent->name, "%016xL-%ui", incarnation, post->serial);
-    ngx_registry_terminate(&subject->name, agent->name, p);
+    p = ngx_sprintf(ann->name, "%016xL-%ui", incarnation, post->serial);
+    ngx_registry_terminate(&subject->name, ann->name, p);
 
     p = ngx_snprintf(subject->key_data, NGX_REGISTRY_MAX_POST_KEY, "%V/%V",
                      &subject->path, &subject->name);
     ngx_registry_terminate(&subject->key, subject->key_data, p);
 
-    line = ngx_registry_round_line(&agent->round, post);
+    line = ngx_registry_round_line(&ann->round, post);
     if (line == NULL) {
         return;
     }
@@ -58,10 +58,10 @@ ngx_registry_agent_subject_locked(ngx_registry_agent_t *agent)
         host.len = ledger->local.len;
     }
 
-    p = ngx_snprintf(agent->value, sizeof(agent->value) - 1,
+    p = ngx_snprintf(ann->value, sizeof(ann->value) - 1,
                      "{\"address\":\"%V:%d\",\"incarnation\":\"%016xL\"%V}",
                      &host, (int) line->port, incarnation, &line->fields);
-    ngx_registry_terminate(&subject->value, agent->value, p);
+    ngx_registry_terminate(&subject->value, ann->value, p);
 }
 
 
@@ -76,26 +76,26 @@ ngx_registry_terminate(ngx_str_t *text, u_char *start, u_char *end)
 
 
 void
-ngx_registry_agent_locate(ngx_registry_agent_t *agent)
+ngx_registry_announcer_locate(ngx_registry_announcer_t *ann)
 {
     ngx_registry_link_t  *link;
 
-    link = &agent->envoy.link;
+    link = &ann->envoy.link;
 
-    agent->lookup = ngx_registry_lookup_start(link, &link->server->host,
-                                              ngx_registry_agent_resolved,
-                                              agent);
-    if (agent->lookup == NULL) {
-        ngx_registry_envoy_refused(&agent->envoy, "out of memory");
+    ann->lookup = ngx_registry_lookup_start(link, &link->server->host,
+                                            ngx_registry_announcer_resolved,
+                                            ann);
+    if (ann->lookup == NULL) {
+        ngx_registry_envoy_refused(&ann->envoy, "out of memory");
     }
 }
 
 
 static void
-ngx_registry_agent_resolved(void *data, ngx_registry_ip_t *ips, ngx_uint_t n,
-    const char *error)
+ngx_registry_announcer_resolved(void *data, ngx_registry_ip_t *ips,
+    ngx_uint_t n, const char *error)
 {
-    ngx_registry_agent_t *agent = data;
+    ngx_registry_announcer_t *ann = data;
 
     u_char                 text[INET6_ADDRSTRLEN], cause[128];
     ngx_str_t              host;
@@ -103,13 +103,13 @@ ngx_registry_agent_resolved(void *data, ngx_registry_ip_t *ips, ngx_uint_t n,
     ngx_registry_ip_t      ip;
     ngx_registry_reason_e  reason;
 
-    agent->lookup = NULL;
+    ann->lookup = NULL;
 
     error = (n == 0 && error) ? error : "there is no route to the server";
 
     for (i = 0; i < n; i++) {
 
-        if (ngx_registry_local_ip(&ips[i], agent->envoy.link.server->port, &ip)
+        if (ngx_registry_local_ip(&ips[i], ann->envoy.link.server->port, &ip)
             != NGX_OK)
         {
             continue;
@@ -118,16 +118,16 @@ ngx_registry_agent_resolved(void *data, ngx_registry_ip_t *ips, ngx_uint_t n,
         (void) inet_ntop(ip.version == 4 ? AF_INET : AF_INET6, ip.bytes,
                          (char *) text, sizeof(text));
 
-        ngx_registry_agent_text(&agent->local, ip.version == 4 ? "%s" : "[%s]",
-                                text);
+        ngx_registry_announcer_text(&ann->local,
+                                    ip.version == 4 ? "%s" : "[%s]", text);
 
-        host.data = agent->local.text;
-        host.len = agent->local.len;
+        host.data = ann->local.text;
+        host.len = ann->local.len;
 
-        reason = ngx_registry_announce_check(agent->registry, &host);
+        reason = ngx_registry_announce_check(ann->registry, &host);
 
         if (reason == NGX_REGISTRY_ADMITTED) {
-            ngx_registry_envoy_answer(&agent->envoy, NGX_REGISTRY_DONE);
+            ngx_registry_envoy_answer(&ann->envoy, NGX_REGISTRY_DONE);
             return;
         }
 
@@ -137,7 +137,7 @@ ngx_registry_agent_resolved(void *data, ngx_registry_ip_t *ips, ngx_uint_t n,
         error = (char *) cause;
     }
 
-    ngx_registry_envoy_refused(&agent->envoy, error);
+    ngx_registry_envoy_refused(&ann->envoy, error);
 }
 
 

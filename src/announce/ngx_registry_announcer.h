@@ -4,25 +4,25 @@
  */
 
 
-#ifndef _NGX_REGISTRY_AGENT_H_INCLUDED_
-#define _NGX_REGISTRY_AGENT_H_INCLUDED_
+#ifndef _NGX_REGISTRY_ANNOUNCER_H_INCLUDED_
+#define _NGX_REGISTRY_ANNOUNCER_H_INCLUDED_
 
 
 #include <announce/ngx_registry_envoy.h>
 #include <watcher/ngx_registry_watcher.h>
 
 
-/* in the watcher, an agent has an envoy carry out the rounds of a ledger */
+/* in the watcher, an announcer has an envoy carry out the rounds of a ledger */
 
 
-typedef struct ngx_registry_agent_s  ngx_registry_agent_t;
+typedef struct ngx_registry_announcer_s  ngx_registry_announcer_t;
 
-struct ngx_registry_agent_s {
+struct ngx_registry_announcer_s {
     ngx_registry_envoy_t             envoy;
     const ngx_registry_envoy_ops_t  *ops;
     ngx_registry_t                  *registry;
     ngx_registry_announce_t         *announce;
-    ngx_registry_agent_t            *next;
+    ngx_registry_announcer_t        *next;
 
     ngx_registry_round_t             round;
     ngx_registry_outcome_t           outcome;
@@ -61,38 +61,41 @@ struct ngx_registry_agent_s {
 };
 
 
-#define ngx_registry_agent_of(e)                                              \
-    ngx_registry_container(e, ngx_registry_agent_t, envoy)
+#define ngx_registry_announcer_of(e)                                          \
+    ngx_registry_container(e, ngx_registry_announcer_t, envoy)
 
 
 /* takes the ledger over, unless a later watcher has it */
-ngx_int_t ngx_registry_agent_start(ngx_registry_agent_t *agent,
+ngx_int_t ngx_registry_announcer_start(ngx_registry_announcer_t *ann,
     ngx_registry_link_t *link, ngx_pool_t *pool);
 
-/* gives up the roles, or everything; with no session left, the agent stops */
-void ngx_registry_agent_resign(ngx_registry_agent_t *agent, ngx_uint_t all);
+/*
+ * gives up the roles, or everything; with no session left, the announcer stops
+ */
+void ngx_registry_announcer_resign(ngx_registry_announcer_t *ann,
+    ngx_uint_t all);
 
 /* leaves the session as it is */
-void ngx_registry_agent_stop(ngx_registry_agent_t *agent);
+void ngx_registry_announcer_stop(ngx_registry_announcer_t *ann);
 
 
 /* fills in the envoy's subject for the round's post */
-void ngx_registry_agent_subject_locked(ngx_registry_agent_t *agent);
+void ngx_registry_announcer_subject_locked(ngx_registry_announcer_t *ann);
 
 /* finds the local address that reaches the server, and answers as an envoy */
-void ngx_registry_agent_locate(ngx_registry_agent_t *agent);
+void ngx_registry_announcer_locate(ngx_registry_announcer_t *ann);
 
 
 /* notes an outcome for status and the log, before the round applies it */
-void ngx_registry_agent_record_locked(ngx_registry_agent_t *agent);
+void ngx_registry_announcer_record_locked(ngx_registry_announcer_t *ann);
 
 /* logs changes of the session's state and of the roles */
-void ngx_registry_agent_report(ngx_registry_agent_t *agent);
+void ngx_registry_announcer_report(ngx_registry_announcer_t *ann);
 
-void ngx_cdecl ngx_registry_agent_log(ngx_registry_agent_t *agent,
+void ngx_cdecl ngx_registry_announcer_log(ngx_registry_announcer_t *ann,
     ngx_uint_t level, const char *fmt, ...);
-void ngx_cdecl ngx_registry_agent_text(ngx_registry_error_t *text,
+void ngx_cdecl ngx_registry_announcer_text(ngx_registry_error_t *text,
     const char *fmt, ...);
 
 
-#endif /* _NGX_REGISTRY_AGENT_H_INCLUDED_ */
+#endif /* _NGX_REGISTRY_ANNOUNCER_H_INCLUDED_ */
