@@ -4,7 +4,7 @@
  */
 
 
-#include <announce/ngx_registry_envoy.h>
+#include <announce/ngx_registry_publisher.h>
 #include <conf/ngx_registry_conf.h>
 
 
@@ -427,12 +427,12 @@ ngx_registry_line_contests(ngx_registry_line_t *election,
 ngx_int_t
 ngx_registry_announce_finish(ngx_conf_t *cf, ngx_registry_t *registry)
 {
-    ngx_uint_t                       i;
-    ngx_registry_line_t             *line;
-    ngx_registry_reason_e            reason;
-    const ngx_registry_envoy_ops_t  *ops;
+    ngx_uint_t                           i;
+    ngx_registry_line_t                 *line;
+    ngx_registry_reason_e                reason;
+    const ngx_registry_publisher_ops_t  *ops;
 
-    ops = registry->type->envoy;
+    ops = registry->type->pub;
     line = registry->announce->lines.elts;
 
     for (i = 0; i < registry->announce->lines.nelts; i++) {

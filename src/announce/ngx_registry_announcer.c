@@ -44,18 +44,18 @@ ngx_registry_announcer_start(ngx_registry_announcer_t *ann,
 
     ann->registry = link->registry;
     ann->announce = link->registry->announce;
-    ann->ops = link->registry->type->envoy;
+    ann->ops = link->registry->type->pub;
 
-    ann->envoy.link.registry = link->registry;
-    ann->envoy.link.log = link->log;
-    ann->envoy.link.parent = link;
-    ann->envoy.link.failed = ngx_registry_announcer_failed;
-    ann->envoy.link.data = ngx_palloc(pool, ann->ops->size);
+    ann->pub.link.registry = link->registry;
+    ann->pub.link.log = link->log;
+    ann->pub.link.parent = link;
+    ann->pub.link.failed = ngx_registry_announcer_failed;
+    ann->pub.link.data = ngx_palloc(pool, ann->ops->size);
 
     ann->logged = ngx_pcalloc(pool, link->registry->servers.nelts
                                     * sizeof(ngx_registry_logged_t));
 
-    if (ann->envoy.link.data == NULL || ann->logged == NULL) {
+    if (ann->pub.link.data == NULL || ann->logged == NULL) {
         return NGX_ERROR;
     }
 
@@ -106,7 +106,7 @@ ngx_registry_announcer_start(ngx_registry_announcer_t *ann,
 }
 
 
-/* the envoy is called from here, so never from inside its own reports */
+/* the publisher is called from here, so never from inside its own reports */
 
 static void
 ngx_registry_announcer_step(ngx_event_t *ev)
@@ -178,10 +178,10 @@ ngx_registry_announcer_advance_locked(ngx_registry_announcer_t *ann)
     }
 
     if (ledger->open) {
-        ann->envoy.ticket = ledger->ticket;
+        ann->pub.ticket = ledger->ticket;
 
     } else {
-        ngx_memzero(&ann->envoy.ticket, sizeof(ngx_registry_ticket_t));
+        ngx_memzero(&ann->pub.ticket, sizeof(ngx_registry_ticket_t));
     }
 
     if (ann->phase == NGX_REGISTRY_IDLE) {
@@ -253,7 +253,7 @@ ngx_registry_announcer_fail_locked(ngx_registry_announcer_t *ann)
     {
         ngx_registry_announcer_log(ann, NGX_LOG_ERR,
                                    "session failed on %V: %*s",
-                                   &ann->envoy.link.server->text, error->len,
+                                   &ann->pub.link.server->text, error->len,
                                    error->text);
     }
 
@@ -265,10 +265,10 @@ ngx_registry_announcer_fail_locked(ngx_registry_announcer_t *ann)
 static void
 ngx_registry_announcer_send(ngx_registry_announcer_t *ann, ngx_registry_op_e op)
 {
-    ngx_registry_envoy_t   *envoy;
-    ngx_registry_server_t  *servers;
+    ngx_registry_publisher_t  *pub;
+    ngx_registry_server_t     *servers;
 
-    envoy = &ann->envoy;
+    pub = &ann->pub;
 
     ann->outcome.sent = ngx_registry_announce_clock();
     ann->outcome.term = 0;
@@ -280,11 +280,11 @@ ngx_registry_announcer_send(ngx_registry_announcer_t *ann, ngx_registry_op_e op)
     case NGX_REGISTRY_OP_CONNECT:
         servers = ann->registry->servers.elts;
 
-        envoy->link.server = &servers[ann->server];
+        pub->link.server = &servers[ann->server];
         ann->phase = NGX_REGISTRY_OPEN;
 
-        ngx_memzero(envoy->link.data, ann->ops->size);
-        ann->ops->connect(envoy);
+        ngx_memzero(pub->link.data, ann->ops->size);
+        ann->ops->connect(pub);
         break;
 
     case NGX_REGISTRY_OP_OPEN:
@@ -292,7 +292,7 @@ ngx_registry_announcer_send(ngx_registry_announcer_t *ann, ngx_registry_op_e op)
         break;
 
     case NGX_REGISTRY_OP_RENEW:
-        ann->ops->renew(envoy);
+        ann->ops->renew(pub);
         break;
 
     case NGX_REGISTRY_OP_LOCATE:
@@ -300,19 +300,19 @@ ngx_registry_announcer_send(ngx_registry_announcer_t *ann, ngx_registry_op_e op)
         break;
 
     case NGX_REGISTRY_OP_READ:
-        ann->ops->read(envoy);
+        ann->ops->read(pub);
         break;
 
     case NGX_REGISTRY_OP_CREATE:
-        ann->ops->create(envoy);
+        ann->ops->create(pub);
         break;
 
     case NGX_REGISTRY_OP_REMOVE:
-        ann->ops->remove(envoy);
+        ann->ops->remove(pub);
         break;
 
     default: /* NGX_REGISTRY_OP_END */
-        ann->ops->end(envoy);
+        ann->ops->end(pub);
     }
 }
 
@@ -325,15 +325,15 @@ ngx_registry_announcer_open(ngx_registry_announcer_t *ann)
     uint64_t  random;
 
     if (getentropy(&random, sizeof(random)) == -1) {
-        ngx_registry_envoy_refused(&ann->envoy, "getentropy() failed");
+        ngx_registry_publisher_refused(&ann->pub, "getentropy() failed");
         return;
     }
 
     /* it may serve as a positive, signed id */
 
-    ann->envoy.ticket.incarnation = random >> 2 | (uint64_t) 1 << 62;
+    ann->pub.ticket.incarnation = random >> 2 | (uint64_t) 1 << 62;
 
-    ann->ops->open(&ann->envoy);
+    ann->ops->open(&ann->pub);
 }
 
 
@@ -370,7 +370,7 @@ ngx_registry_announcer_disconnect(ngx_registry_announcer_t *ann)
 
     if (ann->phase != NGX_REGISTRY_IDLE) {
         ann->phase = NGX_REGISTRY_IDLE;
-        ann->ops->disconnect(&ann->envoy);
+        ann->ops->disconnect(&ann->pub);
     }
 }
 
@@ -406,7 +406,7 @@ ngx_registry_announcer_tick(ngx_event_t *ev)
     if (round->op != NGX_REGISTRY_OP_NONE && !ann->answered
         && ngx_registry_announce_clock() - ann->outcome.sent >= limit)
     {
-        ngx_registry_link_failed(&ann->envoy.link, "no answer within %M ms",
+        ngx_registry_link_failed(&ann->pub.link, "no answer within %M ms",
                                  limit);
     }
 
@@ -437,7 +437,7 @@ ngx_registry_announcer_ttl(ngx_registry_announcer_t *ann)
 {
     ngx_msec_t  granted;
 
-    granted = ann->envoy.ticket.ttl;
+    granted = ann->pub.ticket.ttl;
 
     return granted ? ngx_min(granted, ann->registry->session_timeout)
                    : ann->registry->session_timeout;
@@ -445,12 +445,12 @@ ngx_registry_announcer_ttl(ngx_registry_announcer_t *ann)
 
 
 void
-ngx_registry_envoy_answer(ngx_registry_envoy_t *envoy,
+ngx_registry_publisher_answer(ngx_registry_publisher_t *pub,
     ngx_registry_answer_e answer)
 {
     ngx_registry_announcer_t  *ann;
 
-    ann = ngx_registry_announcer_of(envoy);
+    ann = ngx_registry_announcer_of(pub);
 
     if (ann->phase != NGX_REGISTRY_OPEN || ann->answered
         || ann->round.op == NGX_REGISTRY_OP_NONE)
@@ -460,37 +460,37 @@ ngx_registry_envoy_answer(ngx_registry_envoy_t *envoy,
 
     ann->answered = 1;
     ann->outcome.answer = answer;
-    ann->outcome.ticket = envoy->ticket;
+    ann->outcome.ticket = pub->ticket;
 
     ngx_post_event(&ann->step, &ngx_posted_events);
 }
 
 
 void
-ngx_registry_envoy_refused(ngx_registry_envoy_t *envoy, const char *cause)
+ngx_registry_publisher_refused(ngx_registry_publisher_t *pub, const char *cause)
 {
     ngx_registry_announcer_t  *ann;
 
-    ann = ngx_registry_announcer_of(envoy);
+    ann = ngx_registry_announcer_of(pub);
 
     /* a session that is not kept up is no session: try another server */
 
     if (ann->round.op <= NGX_REGISTRY_OP_RENEW) {
-        ngx_registry_link_failed(&envoy->link, "%s", cause);
+        ngx_registry_link_failed(&pub->link, "%s", cause);
 
     } else if (ann->phase == NGX_REGISTRY_OPEN) {
         ngx_registry_announcer_text(&ann->error, "%s", cause);
-        ngx_registry_envoy_answer(envoy, NGX_REGISTRY_REFUSED);
+        ngx_registry_publisher_answer(pub, NGX_REGISTRY_REFUSED);
     }
 }
 
 
 void
-ngx_registry_envoy_changed(ngx_registry_envoy_t *envoy)
+ngx_registry_publisher_changed(ngx_registry_publisher_t *pub)
 {
     ngx_registry_announcer_t  *ann;
 
-    ann = ngx_registry_announcer_of(envoy);
+    ann = ngx_registry_announcer_of(pub);
 
     if (ann->phase == NGX_REGISTRY_OPEN && !ann->due) {
         ann->due = 1;
@@ -505,7 +505,7 @@ ngx_registry_announcer_failed(ngx_registry_link_t *link, const char *fmt,
 {
     ngx_registry_announcer_t  *ann;
 
-    ann = ngx_registry_container(link, ngx_registry_announcer_t, envoy.link);
+    ann = ngx_registry_container(link, ngx_registry_announcer_t, pub.link);
 
     if (ann->phase != NGX_REGISTRY_OPEN) {
         return;

@@ -8,61 +8,63 @@
 #define _NGX_REGISTRY_ANNOUNCER_H_INCLUDED_
 
 
-#include <announce/ngx_registry_envoy.h>
+#include <announce/ngx_registry_publisher.h>
 #include <watcher/ngx_registry_watcher.h>
 
 
-/* in the watcher, an announcer has an envoy carry out the rounds of a ledger */
+/*
+ * in the watcher, an announcer has a publisher carry out the rounds of a ledger
+ */
 
 
 typedef struct ngx_registry_announcer_s  ngx_registry_announcer_t;
 
 struct ngx_registry_announcer_s {
-    ngx_registry_envoy_t             envoy;
-    const ngx_registry_envoy_ops_t  *ops;
-    ngx_registry_t                  *registry;
-    ngx_registry_announce_t         *announce;
-    ngx_registry_announcer_t        *next;
+    ngx_registry_publisher_t             pub;
+    const ngx_registry_publisher_ops_t  *ops;
+    ngx_registry_t                      *registry;
+    ngx_registry_announce_t             *announce;
+    ngx_registry_announcer_t            *next;
 
-    ngx_registry_round_t             round;
-    ngx_registry_outcome_t           outcome;
-    ngx_registry_phase_e             phase;
-    ngx_registry_lookup_t           *lookup;
+    ngx_registry_round_t                 round;
+    ngx_registry_outcome_t               outcome;
+    ngx_registry_phase_e                 phase;
+    ngx_registry_lookup_t               *lookup;
 
-    ngx_event_t                      step;
-    ngx_event_t                      tick;
+    ngx_event_t                          step;
+    ngx_event_t                          tick;
 
-    ngx_msec_t                       began;      /* the last round */
-    ngx_uint_t                       server;
-    ngx_uint_t                       failures;
+    ngx_msec_t                           began;      /* the last round */
+    ngx_uint_t                           server;
+    ngx_uint_t                           failures;
 
     /* from the operation under way */
-    ngx_registry_error_t             error;
-    ngx_registry_error_t             local;
-    ngx_registry_error_t             leader;
-    ngx_registry_error_t             leader_key;
+    ngx_registry_error_t                 error;
+    ngx_registry_error_t                 local;
+    ngx_registry_error_t                 leader;
+    ngx_registry_error_t                 leader_key;
 
     /* what the log was last told, by line where there are several */
-    ngx_registry_state_e             state;
-    int64_t                          terms[NGX_REGISTRY_MAX_LINES];
-    ngx_registry_logged_t            refusals[NGX_REGISTRY_POSTS + 1];
-    ngx_registry_logged_t           *logged;     /* for each server */
+    ngx_registry_state_e                 state;
+    int64_t                              terms[NGX_REGISTRY_MAX_LINES];
+    ngx_registry_logged_t                refusals[NGX_REGISTRY_POSTS + 1];
+    ngx_registry_logged_t               *logged;     /* for each server */
 
-    u_char                           path[NGX_REGISTRY_MAX_POST_PATH + 1];
-    u_char                           name[NGX_INT64_LEN + NGX_INT_T_LEN + 2];
-    u_char                           value[NGX_REGISTRY_MAX_FIELDS + 512];
+    u_char                               path[NGX_REGISTRY_MAX_POST_PATH + 1];
+    u_char                               name[NGX_INT64_LEN + NGX_INT_T_LEN + 2];
+    u_char                               value[NGX_REGISTRY_MAX_FIELDS + 512];
 
-    unsigned                         answered:1;
-    unsigned                         in_round:1;
-    unsigned                         due:1;      /* a round is, before long */
-    unsigned                         proved:1;   /* a round has ended */
-    unsigned                         troubled:1; /* this round was refused */
-    unsigned                         stopped:1;
+    unsigned                             answered:1;
+    unsigned                             in_round:1;
+    unsigned                             due:1;    /* a round is, before long */
+    unsigned                             proved:1;   /* a round has ended */
+    unsigned                             troubled:1; /* this round was refused */
+    unsigned                             stopped:1;
 };
 
 
 #define ngx_registry_announcer_of(e)                                          \
-    ngx_registry_container(e, ngx_registry_announcer_t, envoy)
+    ngx_registry_container(e, ngx_registry_announcer_t, pub)
 
 
 /* takes the ledger over, unless a later watcher has it */
@@ -79,10 +81,12 @@ void ngx_registry_announcer_resign(ngx_registry_announcer_t *ann,
 void ngx_registry_announcer_stop(ngx_registry_announcer_t *ann);
 
 
-/* fills in the envoy's subject for the round's post */
+/* fills in the publisher's subject for the round's post */
 void ngx_registry_announcer_subject_locked(ngx_registry_announcer_t *ann);
 
-/* finds the local address that reaches the server, and answers as an envoy */
+/*
+ * finds the local address that reaches the server, and answers as a publisher
+ */
 void ngx_registry_announcer_locate(ngx_registry_announcer_t *ann);
 
 

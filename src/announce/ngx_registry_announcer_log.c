@@ -21,10 +21,10 @@ static ngx_int_t ngx_registry_announcer_leader_address(void *data,
 void
 ngx_registry_announcer_record_locked(ngx_registry_announcer_t *ann)
 {
-    ngx_registry_envoy_t   *envoy;
-    ngx_registry_ledger_t  *ledger;
+    ngx_registry_publisher_t  *pub;
+    ngx_registry_ledger_t     *ledger;
 
-    envoy = &ann->envoy;
+    pub = &ann->pub;
     ledger = ann->round.ledger;
 
     if (ann->outcome.answer == NGX_REGISTRY_REFUSED) {
@@ -35,7 +35,7 @@ ngx_registry_announcer_record_locked(ngx_registry_announcer_t *ann)
     if (ann->outcome.answer == NGX_REGISTRY_EXPIRED && !ledger->ending) {
         ngx_registry_announcer_log(ann, NGX_LOG_ERR,
                                    "session %016xL has expired",
-                                   envoy->ticket.incarnation);
+                                   pub->ticket.incarnation);
         return;
     }
 
@@ -44,8 +44,8 @@ ngx_registry_announcer_record_locked(ngx_registry_announcer_t *ann)
     case NGX_REGISTRY_OP_OPEN:
         ngx_registry_announcer_log(ann, NGX_LOG_NOTICE,
                                 "session %016xL has begun, with a TTL of %M ms",
-                                   envoy->ticket.incarnation,
-                                   envoy->ticket.ttl);
+                                   pub->ticket.incarnation,
+                                   pub->ticket.ttl);
         break;
 
     case NGX_REGISTRY_OP_LOCATE:
@@ -59,13 +59,13 @@ ngx_registry_announcer_record_locked(ngx_registry_announcer_t *ann)
 
     case NGX_REGISTRY_OP_REMOVE:
         ngx_registry_announcer_log(ann, NGX_LOG_NOTICE, "withdrew \"%V\"",
-                                   &envoy->subject.key);
+                                   &pub->subject.key);
         break;
 
     case NGX_REGISTRY_OP_END:
         ngx_registry_announcer_log(ann, NGX_LOG_NOTICE,
                                    "session %016xL has ended",
-                                   envoy->ticket.incarnation);
+                                   pub->ticket.incarnation);
         break;
 
     default:
@@ -84,7 +84,7 @@ ngx_registry_announcer_refusal_locked(ngx_registry_announcer_t *ann)
 
     op = ann->round.op;
     cause = &ann->error;
-    subject = &ann->envoy.subject;
+    subject = &ann->pub.subject;
 
     if (op == NGX_REGISTRY_OP_LOCATE || op == NGX_REGISTRY_OP_END) {
         index = NGX_REGISTRY_POSTS;
@@ -125,7 +125,7 @@ ngx_registry_announcer_sighting_locked(ngx_registry_announcer_t *ann)
     ngx_registry_post_t  *post;
 
     post = ann->round.post;
-    key = &ann->envoy.subject.key;
+    key = &ann->pub.subject.key;
 
     if (post->line == 0) {
         return;
@@ -168,13 +168,13 @@ ngx_registry_announcer_sighting_locked(ngx_registry_announcer_t *ann)
 
 
 void
-ngx_registry_envoy_leader(ngx_registry_envoy_t *envoy, ngx_str_t *key,
+ngx_registry_publisher_leader(ngx_registry_publisher_t *pub, ngx_str_t *key,
     ngx_str_t *value, int64_t term)
 {
     ngx_registry_announcer_t    *ann;
     ngx_registry_record_conf_t   conf;
 
-    ann = ngx_registry_announcer_of(envoy);
+    ann = ngx_registry_announcer_of(pub);
     ann->outcome.term = term;
 
     ngx_registry_announcer_text(&ann->leader_key, "%V", key);
@@ -256,7 +256,7 @@ ngx_registry_announcer_log(ngx_registry_announcer_t *ann, ngx_uint_t level,
     p = ngx_vslprintf(text, text + sizeof(text), fmt, args);
     va_end(args);
 
-    ngx_log_error(level, ann->envoy.link.log, 0, "registry \"%V\": %*s",
+    ngx_log_error(level, ann->pub.link.log, 0, "registry \"%V\": %*s",
                   &ann->registry->name, p - text, text);
 }
 

@@ -30,7 +30,7 @@ ngx_registry_announcer_subject_locked(ngx_registry_announcer_t *ann)
 
     ledger = ann->round.ledger;
     post = ann->round.post;
-    subject = &ann->envoy.subject;
+    subject = &ann->pub.subject;
     incarnation = ledger->ticket.incarnation;
 
     subject->election = post->election;
@@ -80,13 +80,13 @@ ngx_registry_announcer_locate(ngx_registry_announcer_t *ann)
 {
     ngx_registry_link_t  *link;
 
-    link = &ann->envoy.link;
+    link = &ann->pub.link;
 
     ann->lookup = ngx_registry_lookup_start(link, &link->server->host,
                                             ngx_registry_announcer_resolved,
                                             ann);
     if (ann->lookup == NULL) {
-        ngx_registry_envoy_refused(&ann->envoy, "out of memory");
+        ngx_registry_publisher_refused(&ann->pub, "out of memory");
     }
 }
 
@@ -109,7 +109,7 @@ ngx_registry_announcer_resolved(void *data, ngx_registry_ip_t *ips,
 
     for (i = 0; i < n; i++) {
 
-        if (ngx_registry_local_ip(&ips[i], ann->envoy.link.server->port, &ip)
+        if (ngx_registry_local_ip(&ips[i], ann->pub.link.server->port, &ip)
             != NGX_OK)
         {
             continue;
@@ -127,7 +127,7 @@ ngx_registry_announcer_resolved(void *data, ngx_registry_ip_t *ips,
         reason = ngx_registry_announce_check(ann->registry, &host);
 
         if (reason == NGX_REGISTRY_ADMITTED) {
-            ngx_registry_envoy_answer(&ann->envoy, NGX_REGISTRY_DONE);
+            ngx_registry_publisher_answer(&ann->pub, NGX_REGISTRY_DONE);
             return;
         }
 
@@ -137,7 +137,7 @@ ngx_registry_announcer_resolved(void *data, ngx_registry_ip_t *ips,
         error = (char *) cause;
     }
 
-    ngx_registry_envoy_refused(&ann->envoy, error);
+    ngx_registry_publisher_refused(&ann->pub, error);
 }
 
 

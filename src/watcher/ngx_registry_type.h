@@ -33,13 +33,13 @@
 #define NGX_REGISTRY_HAS_LEADER      0x0200
 #define NGX_REGISTRY_HAS_SELECT      0x0400
 
-/* the directives of a type with an envoy */
+/* the directives of a type with a publisher */
 #define NGX_REGISTRY_HAS_ANNOUNCE    0x1000
 #define NGX_REGISTRY_HAS_ELECT       0x2000
 
 
 typedef struct ngx_registry_link_s       ngx_registry_link_t;
-typedef struct ngx_registry_envoy_ops_s  ngx_registry_envoy_ops_t;
+typedef struct ngx_registry_publisher_ops_s  ngx_registry_publisher_ops_t;
 
 
 /*
@@ -65,7 +65,7 @@ struct ngx_registry_link_s {
     ngx_uint_t                     turn;     /* among a name's addresses */
     ngx_uint_t                     ignored;  /* handshakes, in a row */
 
-    /* an envoy's link shares its parent's secrets, but fails by itself */
+    /* a publisher's link shares its parent's secrets, but fails by itself */
     ngx_registry_link_t           *parent;
     void                         (*failed)(ngx_registry_link_t *link,
                                        const char *fmt, va_list args);
@@ -86,15 +86,15 @@ typedef struct {
 
 
 struct ngx_registry_type_s {
-    ngx_str_t                        name;
-    ngx_uint_t                       flags;
+    ngx_str_t                             name;
+    ngx_uint_t                            flags;
 
     /* the schemes of "server", ending in NULL; "" stands for none */
-    const char                     **schemes;
-    in_port_t                        default_port;
+    const char                          **schemes;
+    in_port_t                             default_port;
 
-    size_t                           link_size;
-    size_t                           feed_size;
+    size_t                                link_size;
+    size_t                                feed_size;
 
     /*
      * Optional.  Check the finished block, and a watch's path, from which
@@ -102,9 +102,9 @@ struct ngx_registry_type_s {
      * ngx_registry_conf_error().  A type with servers must have one after
      * init_conf.
      */
-    ngx_int_t                      (*init_conf)(ngx_conf_t *cf,
+    ngx_int_t                           (*init_conf)(ngx_conf_t *cf,
                                                 ngx_registry_t *registry);
-    ngx_int_t                      (*init_watch)(ngx_log_t *log,
+    ngx_int_t                           (*init_watch)(ngx_log_t *log,
                                                  ngx_registry_watch_t *watch);
 
     /*
@@ -112,7 +112,7 @@ struct ngx_registry_type_s {
      * server has answered and taken the credentials, or in
      * ngx_registry_link_failed().
      */
-    void                           (*connect)(ngx_registry_link_t *link);
+    void                                (*connect)(ngx_registry_link_t *link);
 
     /*
      * Lists the feed's path, then follows it, with events or with further
@@ -120,7 +120,7 @@ struct ngx_registry_type_s {
      * later for a new feed, one that failed, or one that is being followed,
      * which then starts over.
      */
-    void                           (*subscribe)(ngx_registry_feed_t *feed);
+    void                                (*subscribe)(ngx_registry_feed_t *feed);
 
     /*
      * Asks for a sign of life, to be given with ngx_registry_link_contact().
@@ -128,17 +128,17 @@ struct ngx_registry_type_s {
      * up, whether or not the last one was answered.  The link is failed for
      * the type after half of session_timeout without contact.
      */
-    void                           (*ping)(ngx_registry_link_t *link);
+    void                                (*ping)(ngx_registry_link_t *link);
 
     /*
      * Drops the connections, timers and subscriptions, once after each
      * connect(), and never from inside one of the calls below.
      */
-    void                           (*disconnect)(ngx_registry_link_t *link);
+    void                                (*disconnect)(ngx_registry_link_t *link);
 
     /* optional: writes nginx's own entries; types may share one */
-    const ngx_registry_envoy_ops_t  *envoy;
-    const void                      *driver;   /* tells those types apart */
+    const ngx_registry_publisher_ops_t   *pub;
+    const void                           *driver;  /* tells those types apart */
 };
 
 

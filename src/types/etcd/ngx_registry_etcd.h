@@ -196,7 +196,7 @@ void ngx_registry_etcd_watch_ping(ngx_registry_etcd_t *etcd, int64_t revision);
 void ngx_registry_etcd_watch_close(ngx_registry_etcd_t *etcd);
 
 
-extern const ngx_registry_envoy_ops_t  ngx_registry_etcd_envoy;
+extern const ngx_registry_publisher_ops_t  ngx_registry_etcd_publisher;
 
 
 #endif /* _NGX_REGISTRY_ETCD_H_INCLUDED_ */

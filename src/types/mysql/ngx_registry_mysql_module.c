@@ -96,7 +96,7 @@ static const ngx_registry_type_t  ngx_registry_mysql_type = {
     .ping = ngx_registry_sql_ping,
     .disconnect = ngx_registry_sql_disconnect,
 
-    .envoy = &ngx_registry_sql_envoy,
+    .pub = &ngx_registry_sql_publisher,
     .driver = &ngx_registry_mysql_driver
 };
 

@@ -83,7 +83,7 @@ const char *ngx_registry_sql_list(ngx_registry_sql_link_t *sql,
     (ngx_queue_data(q, ngx_registry_sql_feed_t, queue))
 
 
-extern const ngx_registry_envoy_ops_t  ngx_registry_sql_envoy;
+extern const ngx_registry_publisher_ops_t  ngx_registry_sql_publisher;
 
 
 #endif /* _NGX_REGISTRY_SQL_H_INCLUDED_ */

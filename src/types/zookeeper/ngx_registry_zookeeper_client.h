@@ -109,7 +109,7 @@ void ngx_registry_zookeeper_close(ngx_registry_zookeeper_client_t *client,
 ngx_uint_t ngx_registry_zookeeper_valid_path(ngx_str_t *path);
 
 
-extern const ngx_registry_envoy_ops_t  ngx_registry_zookeeper_envoy;
+extern const ngx_registry_publisher_ops_t  ngx_registry_zookeeper_publisher;
 
 
 #endif /* _NGX_REGISTRY_ZOOKEEPER_CLIENT_H_INCLUDED_ */

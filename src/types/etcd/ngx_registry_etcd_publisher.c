@@ -4,7 +4,7 @@
  */
 
 
-#include <announce/ngx_registry_envoy.h>
+#include <announce/ngx_registry_publisher.h>
 #include <types/etcd/ngx_registry_etcd.h>
 
 
@@ -30,36 +30,37 @@ typedef struct {
 
     ngx_registry_curl_request_t   watches[NGX_REGISTRY_POSTS];
     ngx_msec_t                    watched[NGX_REGISTRY_POSTS];
-} ngx_registry_etcd_envoy_t;
+} ngx_registry_etcd_publisher_t;
 
 
-static void ngx_registry_etcd_envoy_connect(ngx_registry_envoy_t *envoy);
-static void ngx_registry_etcd_grant(ngx_registry_envoy_t *envoy);
+static void ngx_registry_etcd_publisher_connect(ngx_registry_publisher_t *pub);
+static void ngx_registry_etcd_grant(ngx_registry_publisher_t *pub);
 static void ngx_registry_etcd_granted(ngx_registry_etcd_call_t *call,
     ngx_registry_etcd_result_t *result);
-static void ngx_registry_etcd_renew(ngx_registry_envoy_t *envoy);
+static void ngx_registry_etcd_renew(ngx_registry_publisher_t *pub);
 static void ngx_registry_etcd_renewed(ngx_registry_etcd_call_t *call,
     ngx_registry_etcd_result_t *result);
-static void ngx_registry_etcd_inspect(ngx_registry_envoy_t *envoy);
+static void ngx_registry_etcd_inspect(ngx_registry_publisher_t *pub);
 static void ngx_registry_etcd_inspected(ngx_registry_etcd_call_t *call,
     ngx_registry_etcd_result_t *result);
-static int64_t ngx_registry_etcd_leader(ngx_registry_envoy_t *envoy,
+static int64_t ngx_registry_etcd_leader(ngx_registry_publisher_t *pub,
     ngx_registry_json_t *kv);
 static ngx_str_t ngx_registry_etcd_decode(ngx_registry_json_t *node,
     u_char *buf);
-static void ngx_registry_etcd_observe(ngx_registry_envoy_t *envoy);
+static void ngx_registry_etcd_observe(ngx_registry_publisher_t *pub);
 static void ngx_registry_etcd_stirred(ngx_registry_curl_request_t *r,
     ngx_registry_curl_reply_t *reply);
-static void ngx_registry_etcd_create(ngx_registry_envoy_t *envoy);
-static void ngx_registry_etcd_remove(ngx_registry_envoy_t *envoy);
-static void ngx_registry_etcd_revoke(ngx_registry_envoy_t *envoy);
-static void ngx_registry_etcd_envoy_disconnect(ngx_registry_envoy_t *envoy);
+static void ngx_registry_etcd_create(ngx_registry_publisher_t *pub);
+static void ngx_registry_etcd_remove(ngx_registry_publisher_t *pub);
+static void ngx_registry_etcd_revoke(ngx_registry_publisher_t *pub);
+static void ngx_registry_etcd_publisher_disconnect(
+    ngx_registry_publisher_t *pub);
 
 static ngx_registry_buf_t *ngx_registry_etcd_prepare(
-    ngx_registry_envoy_t *envoy, const char *uri,
+    ngx_registry_publisher_t *pub, const char *uri,
     ngx_registry_etcd_call_pt handler);
-static ngx_registry_buf_t *ngx_registry_etcd_guard(ngx_registry_envoy_t *envoy,
-    int64_t created);
+static ngx_registry_buf_t *ngx_registry_etcd_guard(
+    ngx_registry_publisher_t *pub, int64_t created);
 static void ngx_registry_etcd_candidates(ngx_registry_buf_t *b,
     ngx_str_t *path);
 static void ngx_registry_etcd_replied(ngx_registry_etcd_call_t *call,
@@ -68,59 +69,59 @@ static int64_t ngx_registry_etcd_number(ngx_registry_json_t *node,
     const char *name);
 
 
-#define ngx_registry_etcd_envoy_of(envoy)                                     \
-    ((ngx_registry_etcd_envoy_t *) (envoy)->link.data)
+#define ngx_registry_etcd_publisher_of(pub)                                   \
+    ((ngx_registry_etcd_publisher_t *) (pub)->link.data)
 
-#define ngx_registry_etcd_submit(envoy)                                       \
-    ngx_registry_etcd_call(&ngx_registry_etcd_envoy_of(envoy)->call)
+#define ngx_registry_etcd_submit(pub)                                         \
+    ngx_registry_etcd_call(&ngx_registry_etcd_publisher_of(pub)->call)
 
 
 /* the leader times a lease from the renewal; the rest is for clocks' drift */
 
-const ngx_registry_envoy_ops_t  ngx_registry_etcd_envoy = {
-    .size = sizeof(ngx_registry_etcd_envoy_t),
+const ngx_registry_publisher_ops_t  ngx_registry_etcd_publisher = {
+    .size = sizeof(ngx_registry_etcd_publisher_t),
     .trust = 90,
 
-    .connect = ngx_registry_etcd_envoy_connect,
+    .connect = ngx_registry_etcd_publisher_connect,
     .open = ngx_registry_etcd_grant,
     .renew = ngx_registry_etcd_renew,
     .read = ngx_registry_etcd_inspect,
     .create = ngx_registry_etcd_create,
     .remove = ngx_registry_etcd_remove,
     .end = ngx_registry_etcd_revoke,
-    .disconnect = ngx_registry_etcd_envoy_disconnect
+    .disconnect = ngx_registry_etcd_publisher_disconnect
 };
 
 
 static void
-ngx_registry_etcd_envoy_connect(ngx_registry_envoy_t *envoy)
+ngx_registry_etcd_publisher_connect(ngx_registry_publisher_t *pub)
 {
     ngx_registry_etcd_t  *etcd;
 
-    etcd = &ngx_registry_etcd_envoy_of(envoy)->etcd;
-    etcd->link = &envoy->link;
+    etcd = &ngx_registry_etcd_publisher_of(pub)->etcd;
+    etcd->link = &pub->link;
 
     ngx_queue_init(&etcd->parked);
     ngx_registry_curl_init(&etcd->client, etcd->link, NGX_REGISTRY_POSTS + 1);
 
     ngx_registry_etcd_login(etcd);
 
-    ngx_registry_envoy_answer(envoy, NGX_REGISTRY_DONE);
+    ngx_registry_publisher_answer(pub, NGX_REGISTRY_DONE);
 }
 
 
 static void
-ngx_registry_etcd_grant(ngx_registry_envoy_t *envoy)
+ngx_registry_etcd_grant(ngx_registry_publisher_t *pub)
 {
     ngx_registry_buf_t  *b;
 
-    b = ngx_registry_etcd_prepare(envoy, "/v3/lease/grant",
+    b = ngx_registry_etcd_prepare(pub, "/v3/lease/grant",
                                   ngx_registry_etcd_granted);
 
     ngx_registry_etcd_printf(b, "{\"TTL\":%M}",
-                   ngx_max(envoy->link.registry->session_timeout / 1000, 1));
+                   ngx_max(pub->link.registry->session_timeout / 1000, 1));
 
-    ngx_registry_etcd_submit(envoy);
+    ngx_registry_etcd_submit(pub);
 }
 
 
@@ -128,7 +129,7 @@ static void
 ngx_registry_etcd_granted(ngx_registry_etcd_call_t *call,
     ngx_registry_etcd_result_t *result)
 {
-    ngx_registry_envoy_t *envoy = call->data;
+    ngx_registry_publisher_t *pub = call->data;
 
     int64_t  id, ttl;
 
@@ -136,27 +137,27 @@ ngx_registry_etcd_granted(ngx_registry_etcd_call_t *call,
     ttl = ngx_registry_etcd_number(result->json, "TTL");
 
     if (id == 0 || ttl <= 0 || ttl > NGX_MAX_INT32_VALUE / 1000) {
-        ngx_registry_envoy_refused(envoy, "the reply has no usable lease");
+        ngx_registry_publisher_refused(pub, "the reply has no usable lease");
         return;
     }
 
-    envoy->ticket.id = id;
-    envoy->ticket.ttl = (ngx_msec_t) ttl * 1000;
+    pub->ticket.id = id;
+    pub->ticket.ttl = (ngx_msec_t) ttl * 1000;
 
-    ngx_registry_envoy_answer(envoy, NGX_REGISTRY_DONE);
+    ngx_registry_publisher_answer(pub, NGX_REGISTRY_DONE);
 }
 
 
 static void
-ngx_registry_etcd_renew(ngx_registry_envoy_t *envoy)
+ngx_registry_etcd_renew(ngx_registry_publisher_t *pub)
 {
     ngx_registry_buf_t  *b;
 
-    b = ngx_registry_etcd_prepare(envoy, "/v3/lease/keepalive",
+    b = ngx_registry_etcd_prepare(pub, "/v3/lease/keepalive",
                                   ngx_registry_etcd_renewed);
 
-    ngx_registry_etcd_printf(b, "{\"ID\":\"%L\"}", envoy->ticket.id);
-    ngx_registry_etcd_submit(envoy);
+    ngx_registry_etcd_printf(b, "{\"ID\":\"%L\"}", pub->ticket.id);
+    ngx_registry_etcd_submit(pub);
 }
 
 
@@ -164,29 +165,30 @@ static void
 ngx_registry_etcd_renewed(ngx_registry_etcd_call_t *call,
     ngx_registry_etcd_result_t *result)
 {
-    ngx_registry_envoy_answer(call->data,
-                              ngx_registry_etcd_number(result->json, "TTL") > 0
-                              ? NGX_REGISTRY_DONE : NGX_REGISTRY_EXPIRED);
+    ngx_registry_publisher_answer(call->data,
+                                  ngx_registry_etcd_number(result->json,
+                                                           "TTL") > 0
+                                  ? NGX_REGISTRY_DONE : NGX_REGISTRY_EXPIRED);
 }
 
 
 /* one transaction reads the entry and the leader, and is linearizable */
 
 static void
-ngx_registry_etcd_inspect(ngx_registry_envoy_t *envoy)
+ngx_registry_etcd_inspect(ngx_registry_publisher_t *pub)
 {
     ngx_registry_buf_t      *b;
     ngx_registry_subject_t  *subject;
 
-    subject = &envoy->subject;
+    subject = &pub->subject;
 
     if (subject->election) {
         subject->key.len = ngx_sprintf(subject->key.data, "%V/%xL%Z",
-                                       &subject->path, envoy->ticket.id)
+                                       &subject->path, pub->ticket.id)
                            - subject->key.data - 1;
     }
 
-    b = ngx_registry_etcd_prepare(envoy, "/v3/kv/txn",
+    b = ngx_registry_etcd_prepare(pub, "/v3/kv/txn",
                                   ngx_registry_etcd_inspected);
 
     ngx_registry_etcd_printf(b, "{\"success\":[{\"request_range\":{");
@@ -201,7 +203,7 @@ ngx_registry_etcd_inspect(ngx_registry_envoy_t *envoy)
     }
 
     ngx_registry_etcd_printf(b, "]}");
-    ngx_registry_etcd_submit(envoy);
+    ngx_registry_etcd_submit(pub);
 }
 
 
@@ -209,14 +211,14 @@ static void
 ngx_registry_etcd_inspected(ngx_registry_etcd_call_t *call,
     ngx_registry_etcd_result_t *result)
 {
-    ngx_registry_envoy_t *envoy = call->data;
+    ngx_registry_publisher_t *pub = call->data;
 
-    int64_t                     term;
-    ngx_registry_json_t        *kv;
-    ngx_registry_answer_e       answer;
-    ngx_registry_etcd_envoy_t  *ee;
+    int64_t                         term;
+    ngx_registry_json_t            *kv;
+    ngx_registry_answer_e           answer;
+    ngx_registry_etcd_publisher_t  *ee;
 
-    ee = ngx_registry_etcd_envoy_of(envoy);
+    ee = ngx_registry_etcd_publisher_of(pub);
 
     kv = ngx_registry_json_path(result->json,
                                 "responses.0.response_range.kvs.0");
@@ -226,17 +228,17 @@ ngx_registry_etcd_inspected(ngx_registry_etcd_call_t *call,
     if (kv == NULL) {
         answer = NGX_REGISTRY_ABSENT;
 
-    } else if (ngx_registry_etcd_number(kv, "lease") != envoy->ticket.id) {
+    } else if (ngx_registry_etcd_number(kv, "lease") != pub->ticket.id) {
         answer = NGX_REGISTRY_FOREIGN;
 
     } else {
         answer = NGX_REGISTRY_OWNED;
     }
 
-    if (answer == NGX_REGISTRY_OWNED && envoy->subject.election) {
+    if (answer == NGX_REGISTRY_OWNED && pub->subject.election) {
         kv = ngx_registry_json_path(result->json,
                                     "responses.1.response_range.kvs.0");
-        term = ngx_registry_etcd_leader(envoy, kv);
+        term = ngx_registry_etcd_leader(pub, kv);
 
         /* no other key was created in the revision of this one */
 
@@ -244,15 +246,15 @@ ngx_registry_etcd_inspected(ngx_registry_etcd_call_t *call,
             answer = NGX_REGISTRY_LEADING;
         }
 
-        ngx_registry_etcd_observe(envoy);
+        ngx_registry_etcd_observe(pub);
     }
 
-    ngx_registry_envoy_answer(envoy, answer);
+    ngx_registry_publisher_answer(pub, answer);
 }
 
 
 static int64_t
-ngx_registry_etcd_leader(ngx_registry_envoy_t *envoy, ngx_registry_json_t *kv)
+ngx_registry_etcd_leader(ngx_registry_publisher_t *pub, ngx_registry_json_t *kv)
 {
     u_char     buf[2][NGX_REGISTRY_MAX_KEY];
     int64_t    term;
@@ -264,7 +266,7 @@ ngx_registry_etcd_leader(ngx_registry_envoy_t *envoy, ngx_registry_json_t *kv)
     value = ngx_registry_etcd_decode(ngx_registry_json_get(kv, "value"),
                                      buf[1]);
 
-    ngx_registry_envoy_leader(envoy, &key, &value, term);
+    ngx_registry_publisher_leader(pub, &key, &value, term);
 
     return term;
 }
@@ -297,17 +299,17 @@ ngx_registry_etcd_decode(ngx_registry_json_t *node, u_char *buf)
  */
 
 static void
-ngx_registry_etcd_observe(ngx_registry_envoy_t *envoy)
+ngx_registry_etcd_observe(ngx_registry_publisher_t *pub)
 {
-    ngx_msec_t                   *started;
-    ngx_registry_buf_t            b;
-    ngx_registry_etcd_envoy_t    *ee;
-    ngx_registry_curl_request_t  *r;
-    ngx_registry_curl_options_t   options;
+    ngx_msec_t                     *started;
+    ngx_registry_buf_t              b;
+    ngx_registry_etcd_publisher_t  *ee;
+    ngx_registry_curl_request_t    *r;
+    ngx_registry_curl_options_t     options;
 
-    ee = ngx_registry_etcd_envoy_of(envoy);
-    r = &ee->watches[envoy->subject.index];
-    started = &ee->watched[envoy->subject.index];
+    ee = ngx_registry_etcd_publisher_of(pub);
+    r = &ee->watches[pub->subject.index];
+    started = &ee->watched[pub->subject.index];
 
     if (ngx_registry_curl_busy(r)
         || ngx_current_msec - *started < NGX_REGISTRY_ETCD_REWATCH)
@@ -320,7 +322,7 @@ ngx_registry_etcd_observe(ngx_registry_envoy_t *envoy)
     ngx_registry_buf_init(&b, NGX_REGISTRY_ETCD_MAX_REQUEST);
 
     ngx_registry_etcd_printf(&b, "{\"create_request\":{");
-    ngx_registry_etcd_candidates(&b, &envoy->subject.path);
+    ngx_registry_etcd_candidates(&b, &pub->subject.path);
     ngx_registry_etcd_printf(&b, "}}");
 
     ngx_registry_etcd_options(&ee->etcd, &options);
@@ -330,7 +332,7 @@ ngx_registry_etcd_observe(ngx_registry_envoy_t *envoy)
     options.body.len = b.len;
     options.stream = ngx_registry_etcd_stirred;
     options.done = ngx_registry_etcd_stirred;
-    options.data = envoy;
+    options.data = pub;
 
     if (!b.failed) {
         (void) ngx_registry_curl_start(&ee->etcd.client, r, &options);
@@ -344,64 +346,64 @@ static void
 ngx_registry_etcd_stirred(ngx_registry_curl_request_t *r,
     ngx_registry_curl_reply_t *reply)
 {
-    ngx_registry_envoy_changed(r->data);
+    ngx_registry_publisher_changed(r->data);
 }
 
 
 static void
-ngx_registry_etcd_create(ngx_registry_envoy_t *envoy)
+ngx_registry_etcd_create(ngx_registry_publisher_t *pub)
 {
     ngx_registry_buf_t  *b;
 
-    b = ngx_registry_etcd_guard(envoy, 0);
+    b = ngx_registry_etcd_guard(pub, 0);
 
     ngx_registry_etcd_printf(b, "\"request_put\":{\"lease\":\"%L\",",
-                             envoy->ticket.id);
-    ngx_registry_etcd_bytes(b, "key", &envoy->subject.key, NULL);
+                             pub->ticket.id);
+    ngx_registry_etcd_bytes(b, "key", &pub->subject.key, NULL);
     ngx_registry_etcd_printf(b, ",");
-    ngx_registry_etcd_bytes(b, "value", &envoy->subject.value, NULL);
+    ngx_registry_etcd_bytes(b, "value", &pub->subject.value, NULL);
     ngx_registry_etcd_printf(b, "}}]}");
 
-    ngx_registry_etcd_submit(envoy);
+    ngx_registry_etcd_submit(pub);
 }
 
 
 static void
-ngx_registry_etcd_remove(ngx_registry_envoy_t *envoy)
+ngx_registry_etcd_remove(ngx_registry_publisher_t *pub)
 {
-    ngx_registry_buf_t         *b;
-    ngx_registry_etcd_envoy_t  *ee;
+    ngx_registry_buf_t             *b;
+    ngx_registry_etcd_publisher_t  *ee;
 
-    ee = ngx_registry_etcd_envoy_of(envoy);
+    ee = ngx_registry_etcd_publisher_of(pub);
 
-    b = ngx_registry_etcd_guard(envoy, ee->created);
+    b = ngx_registry_etcd_guard(pub, ee->created);
 
     ngx_registry_etcd_printf(b, "\"request_delete_range\":{");
-    ngx_registry_etcd_bytes(b, "key", &envoy->subject.key, NULL);
+    ngx_registry_etcd_bytes(b, "key", &pub->subject.key, NULL);
     ngx_registry_etcd_printf(b, "}}]}");
 
-    ngx_registry_etcd_submit(envoy);
+    ngx_registry_etcd_submit(pub);
 }
 
 
 static void
-ngx_registry_etcd_revoke(ngx_registry_envoy_t *envoy)
+ngx_registry_etcd_revoke(ngx_registry_publisher_t *pub)
 {
     ngx_registry_buf_t  *b;
 
-    b = ngx_registry_etcd_prepare(envoy, "/v3/lease/revoke", NULL);
+    b = ngx_registry_etcd_prepare(pub, "/v3/lease/revoke", NULL);
 
-    ngx_registry_etcd_printf(b, "{\"ID\":\"%L\"}", envoy->ticket.id);
-    ngx_registry_etcd_submit(envoy);
+    ngx_registry_etcd_printf(b, "{\"ID\":\"%L\"}", pub->ticket.id);
+    ngx_registry_etcd_submit(pub);
 }
 
 
 static void
-ngx_registry_etcd_envoy_disconnect(ngx_registry_envoy_t *envoy)
+ngx_registry_etcd_publisher_disconnect(ngx_registry_publisher_t *pub)
 {
-    ngx_registry_etcd_envoy_t  *ee;
+    ngx_registry_etcd_publisher_t  *ee;
 
-    ee = ngx_registry_etcd_envoy_of(envoy);
+    ee = ngx_registry_etcd_publisher_of(pub);
 
     ngx_registry_curl_close(&ee->etcd.client);
 
@@ -412,17 +414,17 @@ ngx_registry_etcd_envoy_disconnect(ngx_registry_envoy_t *envoy)
 
 
 static ngx_registry_buf_t *
-ngx_registry_etcd_prepare(ngx_registry_envoy_t *envoy, const char *uri,
+ngx_registry_etcd_prepare(ngx_registry_publisher_t *pub, const char *uri,
     ngx_registry_etcd_call_pt handler)
 {
-    ngx_registry_etcd_envoy_t  *ee;
+    ngx_registry_etcd_publisher_t  *ee;
 
-    ee = ngx_registry_etcd_envoy_of(envoy);
+    ee = ngx_registry_etcd_publisher_of(pub);
     ee->handler = handler;
 
     ngx_registry_etcd_call_cancel(&ee->call);
     ngx_registry_etcd_call_init(&ee->etcd, &ee->call, uri,
-                                ngx_registry_etcd_replied, envoy);
+                                ngx_registry_etcd_replied, pub);
 
     return &ee->call.body;
 }
@@ -431,15 +433,15 @@ ngx_registry_etcd_prepare(ngx_registry_envoy_t *envoy, const char *uri,
 /* begins a write that holds only for the key of that revision; 0: for none */
 
 static ngx_registry_buf_t *
-ngx_registry_etcd_guard(ngx_registry_envoy_t *envoy, int64_t created)
+ngx_registry_etcd_guard(ngx_registry_publisher_t *pub, int64_t created)
 {
     ngx_registry_buf_t  *b;
 
-    b = ngx_registry_etcd_prepare(envoy, "/v3/kv/txn", NULL);
+    b = ngx_registry_etcd_prepare(pub, "/v3/kv/txn", NULL);
 
     ngx_registry_etcd_printf(b, "{\"compare\":[{\"target\":\"CREATE\","
                                 "\"create_revision\":\"%L\",", created);
-    ngx_registry_etcd_bytes(b, "key", &envoy->subject.key, NULL);
+    ngx_registry_etcd_bytes(b, "key", &pub->subject.key, NULL);
     ngx_registry_etcd_printf(b, "}],\"success\":[{");
 
     return b;
@@ -462,11 +464,11 @@ static void
 ngx_registry_etcd_replied(ngx_registry_etcd_call_t *call,
     ngx_registry_etcd_result_t *result)
 {
-    ngx_registry_envoy_t *envoy = call->data;
+    ngx_registry_publisher_t *pub = call->data;
 
-    ngx_registry_etcd_envoy_t  *ee;
+    ngx_registry_etcd_publisher_t  *ee;
 
-    ee = ngx_registry_etcd_envoy_of(envoy);
+    ee = ngx_registry_etcd_publisher_of(pub);
 
     switch (result->code) {
 
@@ -475,7 +477,7 @@ ngx_registry_etcd_replied(ngx_registry_etcd_call_t *call,
             ee->handler(call, result);
 
         } else {
-            ngx_registry_envoy_answer(envoy, NGX_REGISTRY_DONE);
+            ngx_registry_publisher_answer(pub, NGX_REGISTRY_DONE);
         }
 
         return;
@@ -483,7 +485,7 @@ ngx_registry_etcd_replied(ngx_registry_etcd_call_t *call,
     case NGX_REGISTRY_ETCD_INVALID_ARGUMENT:
     case NGX_REGISTRY_ETCD_PERMISSION_DENIED:
     case NGX_REGISTRY_ETCD_RESOURCE_EXHAUSTED:
-        ngx_registry_envoy_refused(envoy, result->cause);
+        ngx_registry_publisher_refused(pub, result->cause);
         return;
 
     default:
@@ -493,7 +495,7 @@ ngx_registry_etcd_replied(ngx_registry_etcd_call_t *call,
     if (result->code == NGX_REGISTRY_ETCD_NOT_FOUND
         && ngx_strstr(result->cause, "lease not found"))
     {
-        ngx_registry_envoy_answer(envoy, NGX_REGISTRY_EXPIRED);
+        ngx_registry_publisher_answer(pub, NGX_REGISTRY_EXPIRED);
         return;
     }
 

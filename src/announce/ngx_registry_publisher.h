@@ -4,15 +4,15 @@
  */
 
 
-#ifndef _NGX_REGISTRY_ENVOY_H_INCLUDED_
-#define _NGX_REGISTRY_ENVOY_H_INCLUDED_
+#ifndef _NGX_REGISTRY_PUBLISHER_H_INCLUDED_
+#define _NGX_REGISTRY_PUBLISHER_H_INCLUDED_
 
 
 #include <announce/ngx_registry_announce.h>
 
 
 /*
- * An envoy is the part of a type that writes.  It has a link of its own, so
+ * A publisher is the part of a type that writes.  It has a link of its own, so
  * that no listing delays a renewal, and carries out one operation at a time.
  * What to ask for and when, failover and logging are the caller's.
  */
@@ -40,65 +40,67 @@ typedef struct {
     ngx_registry_ticket_t    ticket;
 
     ngx_registry_subject_t   subject;
-} ngx_registry_envoy_t;
+} ngx_registry_publisher_t;
 
 
-typedef void (*ngx_registry_envoy_pt)(ngx_registry_envoy_t *envoy);
+typedef void (*ngx_registry_publisher_pt)(ngx_registry_publisher_t *pub);
 
 
 /*
- * Each operation but the last ends in ngx_registry_envoy_answer(),
- * ngx_registry_envoy_refused() or ngx_registry_link_failed(), which may be
- * called from inside it, and never call the envoy.  Any may answer "expired".
+ * Each operation but the last ends in ngx_registry_publisher_answer(),
+ * ngx_registry_publisher_refused() or ngx_registry_link_failed(), which may be
+ * called from inside it, and never call the publisher.  Any may answer
+ * "expired".
  */
 
-struct ngx_registry_envoy_ops_s {
-    size_t                   size;
+struct ngx_registry_publisher_ops_s {
+    size_t                       size;
 
     /* see ngx_registry_round_t */
-    ngx_uint_t               trust;
-    unsigned                 lingers:1;
-    unsigned                 blind:1;
+    ngx_uint_t                   trust;
+    unsigned                     lingers:1;
+    unsigned                     blind:1;
 
     /* optional; reports with ngx_registry_conf_error() */
-    ngx_int_t              (*init_line)(ngx_log_t *log,
+    ngx_int_t                  (*init_line)(ngx_log_t *log,
                                  ngx_registry_t *registry,
                                  ngx_registry_line_t *line);
 
     /* to link.server, with zeroed data */
-    ngx_registry_envoy_pt    connect;
+    ngx_registry_publisher_pt    connect;
 
-    ngx_registry_envoy_pt    open;
-    ngx_registry_envoy_pt    renew;
+    ngx_registry_publisher_pt    open;
+    ngx_registry_publisher_pt    renew;
 
     /*
      * Says whose the entry is at present.  For an election it first names the
      * leader, and from then on reports when that may have changed.
      */
-    ngx_registry_envoy_pt    read;
+    ngx_registry_publisher_pt    read;
 
     /* these follow a read of the same entry, and never replace another's */
-    ngx_registry_envoy_pt    create;
-    ngx_registry_envoy_pt    remove;
+    ngx_registry_publisher_pt    create;
+    ngx_registry_publisher_pt    remove;
 
     /* ends the session with its entries; disconnect() follows */
-    ngx_registry_envoy_pt    end;
+    ngx_registry_publisher_pt    end;
 
     /* once after each connect(); the session goes on */
-    ngx_registry_envoy_pt    disconnect;
+    ngx_registry_publisher_pt    disconnect;
 };
 
 
-void ngx_registry_envoy_answer(ngx_registry_envoy_t *envoy,
+void ngx_registry_publisher_answer(ngx_registry_publisher_t *pub,
     ngx_registry_answer_e answer);
-void ngx_registry_envoy_refused(ngx_registry_envoy_t *envoy, const char *cause);
+void ngx_registry_publisher_refused(ngx_registry_publisher_t *pub,
+    const char *cause);
 
 /* the term is positive, and greater than that of any earlier leader */
-void ngx_registry_envoy_leader(ngx_registry_envoy_t *envoy, ngx_str_t *key,
-    ngx_str_t *value, int64_t term);
+void ngx_registry_publisher_leader(ngx_registry_publisher_t *pub,
+    ngx_str_t *key, ngx_str_t *value, int64_t term);
 
 /* at any time: has the entries read again soon */
-void ngx_registry_envoy_changed(ngx_registry_envoy_t *envoy);
+void ngx_registry_publisher_changed(ngx_registry_publisher_t *pub);
 
 
-#endif /* _NGX_REGISTRY_ENVOY_H_INCLUDED_ */
+#endif /* _NGX_REGISTRY_PUBLISHER_H_INCLUDED_ */
