@@ -20,10 +20,10 @@
 
 
 typedef struct {
-    ngx_registry_client_t  *clients;
-    ngx_uint_t              nclients;
-    ngx_event_t             save;
-    ngx_uint_t              started;   /* unsigned  started:1; */
+    ngx_registry_link_ctx_t  *links;
+    ngx_uint_t                nlinks;
+    ngx_event_t               save;
+    ngx_uint_t                started;   /* unsigned  started:1; */
 } ngx_registry_watcher_t;
 
 
@@ -102,28 +102,28 @@ ngx_registry_watcher_start(ngx_cycle_t *cycle)
     watcher = &ngx_registry_watcher;
     watcher->started = 1;
 
-    watcher->clients = ngx_pcalloc(cycle->pool, rcf->registries.nelts
-                                             * sizeof(ngx_registry_client_t));
-    if (watcher->clients == NULL) {
+    watcher->links = ngx_pcalloc(cycle->pool, rcf->registries.nelts
+                                           * sizeof(ngx_registry_link_ctx_t));
+    if (watcher->links == NULL) {
         return NGX_ERROR;
     }
 
     ngx_registry_store_start(cycle);
 
     for (i = 0; i < rcf->registries.nelts; i++) {
-        rc = ngx_registry_client_create(&watcher->clients[i], registries[i],
-                                        cycle);
+        rc = ngx_registry_link_create(&watcher->links[i], registries[i],
+                                      cycle);
         if (rc == NGX_ERROR) {
             return NGX_ERROR;
         }
 
-        watcher->nclients++;
+        watcher->nlinks++;
 
         if (rc == NGX_OK) {
-            ngx_registry_client_start(&watcher->clients[i]);
+            ngx_registry_link_start(&watcher->links[i]);
         }
 
-        if (ngx_registry_announce_start(&watcher->clients[i].link, cycle)
+        if (ngx_registry_announce_start(&watcher->links[i].link, cycle)
             != NGX_OK)
         {
             return NGX_ERROR;
@@ -143,7 +143,7 @@ ngx_registry_watcher_save(ngx_event_t *ev)
 {
     ngx_registry_watcher_t *watcher = ev->data;
 
-    ngx_registry_store_save(watcher->clients, watcher->nclients);
+    ngx_registry_store_save(watcher->links, watcher->nlinks);
     ngx_registry_timer_set(ev, NGX_REGISTRY_TICK);
 }
 
@@ -156,15 +156,15 @@ ngx_registry_watcher_stop(void)
 
     watcher = &ngx_registry_watcher;
 
-    n = watcher->nclients;
-    watcher->nclients = 0;
+    n = watcher->nlinks;
+    watcher->nlinks = 0;
 
     for (i = 0; i < n; i++) {
-        ngx_registry_client_stop(&watcher->clients[i]);
+        ngx_registry_link_stop(&watcher->links[i]);
     }
 
     ngx_registry_announce_stop();
-    ngx_registry_store_finish(watcher->clients, n);
+    ngx_registry_store_finish(watcher->links, n);
 }
 
 

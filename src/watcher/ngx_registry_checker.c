@@ -159,7 +159,7 @@ ngx_registry_checker_dispatch(ngx_event_t *ev)
             ngx_queue_remove(q);
             ngx_queue_init(q);
 
-            if (view->client->state == NGX_REGISTRY_STOPPED) {
+            if (view->lctx->state == NGX_REGISTRY_STOPPED) {
                 continue;
             }
 
@@ -200,7 +200,7 @@ ngx_registry_checker_result(void *data, ngx_int_t result, ngx_str_t *cause)
 
     ngx_registry_checker_release(patient);
 
-    if (view->client->state == NGX_REGISTRY_STOPPED) {
+    if (view->lctx->state == NGX_REGISTRY_STOPPED) {
         return;
     }
 

@@ -10,8 +10,8 @@
 /* all that the watcher writes to a zone, but for its last word */
 
 
-static void ngx_registry_flush_settle(ngx_registry_client_t *client);
-static void ngx_registry_flush_locked(ngx_registry_client_t *client);
+static void ngx_registry_flush_settle(ngx_registry_link_ctx_t *lctx);
+static void ngx_registry_flush_locked(ngx_registry_link_ctx_t *lctx);
 static void ngx_registry_flush_members_locked(ngx_registry_view_t *view);
 static void ngx_registry_flush_changed_locked(ngx_registry_view_t *view,
     ngx_uint_t admitted);
@@ -21,99 +21,99 @@ static void ngx_registry_flush_backlog_locked(ngx_registry_view_t *view,
 static ngx_int_t ngx_registry_flush_member_locked(ngx_registry_view_t *view,
     ngx_registry_member_t *member);
 static void ngx_registry_flush_view_locked(ngx_registry_view_t *view);
-static void ngx_registry_flush_root_locked(ngx_registry_client_t *client);
-static void ngx_registry_flush_log_full(ngx_registry_client_t *client);
+static void ngx_registry_flush_root_locked(ngx_registry_link_ctx_t *lctx);
+static void ngx_registry_flush_log_full(ngx_registry_link_ctx_t *lctx);
 
 
 ngx_int_t
-ngx_registry_client_rewrite(ngx_registry_client_t *client)
+ngx_registry_link_rewrite(ngx_registry_link_ctx_t *lctx)
 {
     ngx_uint_t            i;
     ngx_registry_view_t  *view;
 
-    ngx_registry_flush_settle(client);
+    ngx_registry_flush_settle(lctx);
 
-    if (ngx_registry_zone_lock(&client->zone) != NGX_OK) {
-        ngx_registry_client_stop(client);
+    if (ngx_registry_zone_lock(&lctx->zone) != NGX_OK) {
+        ngx_registry_link_stop(lctx);
         return NGX_DECLINED;
     }
 
-    ngx_registry_zone_clear_locked(&client->zone);
+    ngx_registry_zone_clear_locked(&lctx->zone);
 
-    for (i = 0; i < client->nviews; i++) {
-        view = &client->views[i];
+    for (i = 0; i < lctx->nviews; i++) {
+        view = &lctx->views[i];
 
-        if (ngx_registry_writer_init_locked(&view->writer, &client->zone,
+        if (ngx_registry_writer_init_locked(&view->writer, &lctx->zone,
                                             view->watch->id)
             != NGX_OK)
         {
-            ngx_registry_zone_unlock(&client->zone);
+            ngx_registry_zone_unlock(&lctx->zone);
             return NGX_ERROR;
         }
     }
 
-    ngx_registry_flush_locked(client);
+    ngx_registry_flush_locked(lctx);
 
-    ngx_registry_zone_open_locked(&client->zone);
-    ngx_registry_zone_unlock(&client->zone);
+    ngx_registry_zone_open_locked(&lctx->zone);
+    ngx_registry_zone_unlock(&lctx->zone);
 
-    ngx_registry_flush_log_full(client);
+    ngx_registry_flush_log_full(lctx);
 
     return NGX_OK;
 }
 
 
 void
-ngx_registry_client_flush(ngx_event_t *ev)
+ngx_registry_link_flush(ngx_event_t *ev)
 {
-    ngx_registry_client_t *client = ev->data;
+    ngx_registry_link_ctx_t *lctx = ev->data;
 
-    ngx_registry_flush_settle(client);
+    ngx_registry_flush_settle(lctx);
 
-    if (ngx_registry_zone_lock(&client->zone) != NGX_OK) {
-        ngx_registry_client_stop(client);
+    if (ngx_registry_zone_lock(&lctx->zone) != NGX_OK) {
+        ngx_registry_link_stop(lctx);
         return;
     }
 
-    ngx_registry_flush_locked(client);
-    ngx_registry_zone_unlock(&client->zone);
+    ngx_registry_flush_locked(lctx);
+    ngx_registry_zone_unlock(&lctx->zone);
 
-    ngx_registry_flush_log_full(client);
+    ngx_registry_flush_log_full(lctx);
 }
 
 
 static void
-ngx_registry_flush_settle(ngx_registry_client_t *client)
+ngx_registry_flush_settle(ngx_registry_link_ctx_t *lctx)
 {
     ngx_queue_t  *q;
 
-    ngx_registry_queue_each(q, &client->dirty) {
+    ngx_registry_queue_each(q, &lctx->dirty) {
         ngx_registry_view_settle(ngx_queue_data(q, ngx_registry_view_t, queue));
     }
 }
 
 
 static void
-ngx_registry_flush_locked(ngx_registry_client_t *client)
+ngx_registry_flush_locked(ngx_registry_link_ctx_t *lctx)
 {
     ngx_queue_t          *q;
     ngx_registry_view_t  *view;
 
-    while (!ngx_queue_empty(&client->dirty)) {
-        q = ngx_queue_head(&client->dirty);
+    while (!ngx_queue_empty(&lctx->dirty)) {
+        q = ngx_queue_head(&lctx->dirty);
         view = ngx_queue_data(q, ngx_registry_view_t, queue);
 
         ngx_queue_remove(q);
         ngx_queue_init(q);
 
-        client->nunwritten -= view->nunwritten;
+        lctx->nunwritten -= view->nunwritten;
         ngx_registry_flush_members_locked(view);
-        client->nunwritten += view->nunwritten;
+        lctx->nunwritten += view->nunwritten;
 
         ngx_registry_flush_view_locked(view);
     }
 
-    ngx_registry_flush_root_locked(client);
+    ngx_registry_flush_root_locked(lctx);
 }
 
 
@@ -239,7 +239,7 @@ ngx_registry_flush_view_locked(ngx_registry_view_t *view)
         sizeof("the zone is full") - 1, "the zone is full"
     };
 
-    root = view->client->zone.root;
+    root = view->lctx->zone.root;
     table = view->writer.table;
     mirror = &view->mirror;
 
@@ -260,8 +260,8 @@ ngx_registry_flush_view_locked(ngx_registry_view_t *view)
     table->holding = mirror->holding;
     table->unwritten = view->nunwritten;
 
-    if (view->client->error.len) {
-        error = &view->client->error;
+    if (view->lctx->error.len) {
+        error = &view->lctx->error;
 
     } else if (view->source->error.len == 0 && view->nunwritten) {
         error = &full;
@@ -286,7 +286,7 @@ ngx_registry_flush_view_locked(ngx_registry_view_t *view)
 
 
 static void
-ngx_registry_flush_root_locked(ngx_registry_client_t *client)
+ngx_registry_flush_root_locked(ngx_registry_link_ctx_t *lctx)
 {
     ngx_uint_t              i;
     ngx_registry_root_t    *root;
@@ -294,35 +294,35 @@ ngx_registry_flush_root_locked(ngx_registry_client_t *client)
     ngx_registry_change_t  *from, *to;
     ngx_registry_server_t  *server;
 
-    root = client->zone.root;
+    root = lctx->zone.root;
 
     /* a contact vouches for the rows that were written before it */
 
     ngx_registry_store_barrier();
 
-    root->contact = client->contact;
-    root->contacted = client->contacted;
-    root->state = client->state;
-    root->full = (client->nunwritten != 0);
-    root->reconnects += client->reconnects;
+    root->contact = lctx->contact;
+    root->contacted = lctx->contacted;
+    root->state = lctx->state;
+    root->full = (lctx->nunwritten != 0);
+    root->reconnects += lctx->reconnects;
 
-    client->reconnects = 0;
+    lctx->reconnects = 0;
 
-    server = client->link.server;
+    server = lctx->link.server;
 
     if (server) {
         ngx_registry_note_write_locked(&root->server, server->text.data,
                                        server->text.len);
     }
 
-    error = client->bad_secret ? &client->secret_error : &client->error;
+    error = lctx->bad_secret ? &lctx->secret_error : &lctx->error;
 
     ngx_registry_note_write_locked(&root->error, error->text, error->len);
 
-    i = client->nchanges - ngx_min(client->nchanges, NGX_REGISTRY_CHANGES);
+    i = lctx->nchanges - ngx_min(lctx->nchanges, NGX_REGISTRY_CHANGES);
 
-    for ( /* void */ ; i < client->nchanges; i++) {
-        from = &client->changes[i % NGX_REGISTRY_CHANGES];
+    for ( /* void */ ; i < lctx->nchanges; i++) {
+        from = &lctx->changes[i % NGX_REGISTRY_CHANGES];
         to = &root->changes[root->nchanges % NGX_REGISTRY_CHANGES];
 
         to->watch = from->watch;
@@ -333,27 +333,27 @@ ngx_registry_flush_root_locked(ngx_registry_client_t *client)
         root->nchanges++;
     }
 
-    client->nchanges = 0;
+    lctx->nchanges = 0;
 }
 
 
 static void
-ngx_registry_flush_log_full(ngx_registry_client_t *client)
+ngx_registry_flush_log_full(ngx_registry_link_ctx_t *lctx)
 {
-    if (client->full == (client->nunwritten != 0)) {
+    if (lctx->full == (lctx->nunwritten != 0)) {
         return;
     }
 
-    client->full = !client->full;
+    lctx->full = !lctx->full;
 
-    if (client->full) {
-        ngx_registry_client_log(client, NGX_LOG_ERR,
-                                "has a full zone, and %ui entries wait for "
-                                "room; raise \"zone_size\"",
-                                client->nunwritten);
+    if (lctx->full) {
+        ngx_registry_link_log(lctx, NGX_LOG_ERR,
+                              "has a full zone, and %ui entries wait for "
+                              "room; raise \"zone_size\"",
+                              lctx->nunwritten);
 
     } else {
-        ngx_registry_client_log(client, NGX_LOG_NOTICE,
-                                "has room in its zone again");
+        ngx_registry_link_log(lctx, NGX_LOG_NOTICE,
+                              "has room in its zone again");
     }
 }

@@ -29,7 +29,7 @@ static ngx_int_t ngx_registry_log_previous(void *data,
 
 
 void ngx_cdecl
-ngx_registry_client_log(ngx_registry_client_t *client, ngx_uint_t level,
+ngx_registry_link_log(ngx_registry_link_ctx_t *lctx, ngx_uint_t level,
     const char *fmt, ...)
 {
     u_char   *p, text[NGX_MAX_ERROR_STR];
@@ -39,8 +39,8 @@ ngx_registry_client_log(ngx_registry_client_t *client, ngx_uint_t level,
     p = ngx_vslprintf(text, text + sizeof(text), fmt, args);
     va_end(args);
 
-    ngx_log_error(level, client->link.log, 0, "registry \"%V\" %*s",
-                  &client->link.registry->name, p - text, text);
+    ngx_log_error(level, lctx->link.log, 0, "registry \"%V\" %*s",
+                  &lctx->link.registry->name, p - text, text);
 }
 
 
@@ -53,7 +53,7 @@ ngx_registry_view_log(ngx_registry_view_t *view, ngx_uint_t level,
     ngx_registry_watch_t  *watch;
     u_char                 path[NGX_REGISTRY_NOTE_LEN];
 
-    if (view->client->link.log->log_level < level) {
+    if (view->lctx->link.log->log_level < level) {
         return;
     }
 
@@ -65,7 +65,7 @@ ngx_registry_view_log(ngx_registry_view_t *view, ngx_uint_t level,
 
     end = ngx_registry_text_redact(path, sizeof(path), &watch->policy.path);
 
-    ngx_log_error(level, view->client->link.log, 0,
+    ngx_log_error(level, view->lctx->link.log, 0,
                   "%supstream \"%V\": %*s, registry: \"%V\", path: \"%*s\"",
                   watch->upstream->stream ? "stream " : "",
                   &watch->upstream->name, p - text, text,
@@ -174,11 +174,11 @@ ngx_registry_log_verdict(u_char *p, u_char *last, ngx_registry_row_t *row,
 static void
 ngx_registry_log_change(ngx_registry_view_t *view, u_char *text, size_t len)
 {
-    ngx_registry_change_t  *change;
-    ngx_registry_client_t  *client;
+    ngx_registry_change_t    *change;
+    ngx_registry_link_ctx_t  *lctx;
 
-    client = view->client;
-    change = &client->changes[client->nchanges++ % NGX_REGISTRY_CHANGES];
+    lctx = view->lctx;
+    change = &lctx->changes[lctx->nchanges++ % NGX_REGISTRY_CHANGES];
 
     change->watch = view->watch->id;
     change->time = view->mirror.wall;

@@ -40,7 +40,7 @@ ngx_registry_name_added(ngx_registry_mirror_t *mirror,
     view = ngx_registry_view_of(mirror);
 
     refresh = ngx_calloc(sizeof(ngx_registry_refresh_t),
-                         view->client->link.log);
+                         view->lctx->link.log);
     if (refresh == NULL) {
         return NGX_ERROR;
     }
@@ -50,7 +50,7 @@ ngx_registry_name_added(ngx_registry_mirror_t *mirror,
     name->data = refresh;
 
     ngx_registry_timer_init(&refresh->timer, ngx_registry_name_lookup, refresh,
-                            view->client->link.log);
+                            view->lctx->link.log);
     ngx_post_event(&refresh->timer, &ngx_posted_events);
 
     return NGX_OK;
@@ -75,23 +75,23 @@ ngx_registry_name_removed(ngx_registry_mirror_t *mirror,
 static void
 ngx_registry_name_lookup(ngx_event_t *ev)
 {
-    ngx_registry_client_t   *client;
-    ngx_registry_refresh_t  *refresh;
+    ngx_registry_link_ctx_t  *lctx;
+    ngx_registry_refresh_t   *refresh;
 
     refresh = ev->data;
-    client = refresh->view->client;
+    lctx = refresh->view->lctx;
 
-    if (client->state == NGX_REGISTRY_STOPPED) {
+    if (lctx->state == NGX_REGISTRY_STOPPED) {
         return;
     }
 
-    if (client->resolver == NULL) {
-        client->resolver = ngx_registry_resolver_create(
-                          &client->link.registry->resolvers, client->link.log);
+    if (lctx->resolver == NULL) {
+        lctx->resolver = ngx_registry_resolver_create(
+                          &lctx->link.registry->resolvers, lctx->link.log);
     }
 
-    if (client->resolver) {
-        refresh->lookup = ngx_registry_resolver_query(client->resolver,
+    if (lctx->resolver) {
+        refresh->lookup = ngx_registry_resolver_query(lctx->resolver,
                                                   &refresh->name->host,
                                                   ngx_registry_name_answered,
                                                   refresh);
@@ -115,7 +115,7 @@ ngx_registry_name_answered(void *data, ngx_registry_ip_t *ips, ngx_uint_t n,
 
     refresh->lookup = NULL;
 
-    if (refresh->view->client->state == NGX_REGISTRY_STOPPED) {
+    if (refresh->view->lctx->state == NGX_REGISTRY_STOPPED) {
         return;
     }
 

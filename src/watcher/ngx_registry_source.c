@@ -21,7 +21,7 @@
 
 
 static ngx_registry_source_t *ngx_registry_source_create(
-    ngx_registry_client_t *client, ngx_str_t *path, ngx_uint_t nested);
+    ngx_registry_link_ctx_t *lctx, ngx_str_t *path, ngx_uint_t nested);
 static void ngx_registry_source_timer(ngx_event_t *ev);
 static void ngx_registry_source_subscribe(ngx_registry_source_t *source);
 static void ngx_registry_source_pause(ngx_registry_source_t *source);
@@ -32,16 +32,16 @@ ngx_registry_source_t *
 ngx_registry_source_tap(ngx_registry_view_t *view, ngx_str_t *path,
     ngx_uint_t flags)
 {
-    ngx_uint_t              nested;
-    ngx_queue_t            *q;
-    ngx_registry_tap_t     *tap;
-    ngx_registry_client_t  *client;
-    ngx_registry_source_t  *source;
+    ngx_uint_t                nested;
+    ngx_queue_t              *q;
+    ngx_registry_tap_t       *tap;
+    ngx_registry_link_ctx_t  *lctx;
+    ngx_registry_source_t    *source;
 
-    client = view->client;
+    lctx = view->lctx;
     nested = view->watch->policy.select;
 
-    ngx_registry_queue_each(q, &client->sources) {
+    ngx_registry_queue_each(q, &lctx->sources) {
         source = ngx_registry_source_of(q);
 
         if (ngx_registry_str_eq(&source->feed.path, path)
@@ -51,7 +51,7 @@ ngx_registry_source_tap(ngx_registry_view_t *view, ngx_str_t *path,
         }
     }
 
-    source = ngx_registry_source_create(client, path, nested);
+    source = ngx_registry_source_create(lctx, path, nested);
     if (source == NULL) {
         return NULL;
     }
@@ -68,7 +68,7 @@ found:
 
     /* a view that comes late needs a listing of its own */
 
-    if (client->phase == NGX_REGISTRY_OPEN
+    if (lctx->phase == NGX_REGISTRY_OPEN
         && source->phase != NGX_REGISTRY_OPENING)
     {
         ngx_registry_timer_set(&source->timer, 0);
@@ -79,28 +79,28 @@ found:
 
 
 static ngx_registry_source_t *
-ngx_registry_source_create(ngx_registry_client_t *client, ngx_str_t *path,
+ngx_registry_source_create(ngx_registry_link_ctx_t *lctx, ngx_str_t *path,
     ngx_uint_t nested)
 {
     ngx_registry_feed_t    *feed;
     ngx_registry_source_t  *source;
 
-    source = ngx_pcalloc(client->pool, sizeof(ngx_registry_source_t));
+    source = ngx_pcalloc(lctx->pool, sizeof(ngx_registry_source_t));
     if (source == NULL) {
         return NULL;
     }
 
     feed = &source->feed;
 
-    feed->link = &client->link;
+    feed->link = &lctx->link;
     feed->nested = nested;
     feed->path.len = path->len;
-    feed->path.data = ngx_pcalloc(client->pool, path->len + 1);
-    feed->data = ngx_pcalloc(client->pool,
-                             client->link.registry->type->feed_size);
+    feed->path.data = ngx_pcalloc(lctx->pool, path->len + 1);
+    feed->data = ngx_pcalloc(lctx->pool,
+                             lctx->link.registry->type->feed_size);
 
     if (feed->path.data == NULL || feed->data == NULL
-        || ngx_array_init(&source->taps, client->pool, 1,
+        || ngx_array_init(&source->taps, lctx->pool, 1,
                           sizeof(ngx_registry_tap_t))
            != NGX_OK)
     {
@@ -109,15 +109,15 @@ ngx_registry_source_create(ngx_registry_client_t *client, ngx_str_t *path,
 
     ngx_memcpy(feed->path.data, path->data, path->len);
 
-    source->client = client;
+    source->lctx = lctx;
 
     ngx_registry_buf_init(&source->bytes, NGX_REGISTRY_LISTING_MAX);
     ngx_registry_buf_init(&source->items, NGX_REGISTRY_MAX_MEMBERS
                                           * sizeof(ngx_registry_item_t));
     ngx_registry_timer_init(&source->timer, ngx_registry_source_timer, source,
-                            client->link.log);
+                            lctx->link.log);
 
-    ngx_queue_insert_tail(&client->sources, &source->queue);
+    ngx_queue_insert_tail(&lctx->sources, &source->queue);
 
     return source;
 }
@@ -161,7 +161,7 @@ ngx_registry_source_subscribe(ngx_registry_source_t *source)
 {
     ngx_registry_t  *registry;
 
-    registry = source->client->link.registry;
+    registry = source->lctx->link.registry;
 
     source->phase = NGX_REGISTRY_OPENING;
 
@@ -403,7 +403,7 @@ ngx_registry_feed_failed(ngx_registry_feed_t *feed, const char *fmt, ...)
     va_end(args);
 
     if (ngx_registry_error_due(&source->logged, error->text, error->len)) {
-        ngx_registry_client_log(source->client, NGX_LOG_ERR,
+        ngx_registry_link_log(source->lctx, NGX_LOG_ERR,
                "cannot watch \"%*s\": %*s",
                ngx_registry_text_redact(path, sizeof(path), &feed->path) - path,
                path, error->len, error->text);

@@ -37,7 +37,7 @@ static ngx_registry_job_t *ngx_registry_job_create(ngx_registry_view_t *view);
 static void ngx_registry_job_free(ngx_registry_job_t *job);
 static ngx_int_t ngx_registry_store_wait(void);
 static ngx_uint_t ngx_registry_store_terminated(void);
-static void ngx_registry_store_gather(ngx_registry_client_t *clients,
+static void ngx_registry_store_gather(ngx_registry_link_ctx_t *links,
     ngx_uint_t n, ngx_uint_t all);
 static void ngx_registry_store_reap(void);
 static void ngx_registry_job_complain(ngx_registry_job_t *job);
@@ -177,14 +177,14 @@ ngx_registry_store_load(ngx_registry_view_t *view)
 
 
 void
-ngx_registry_store_save(ngx_registry_client_t *clients, ngx_uint_t n)
+ngx_registry_store_save(ngx_registry_link_ctx_t *links, ngx_uint_t n)
 {
     if (ngx_registry_disk_busy()) {
         return;
     }
 
     ngx_registry_store_reap();
-    ngx_registry_store_gather(clients, n, 0);
+    ngx_registry_store_gather(links, n, 0);
 
     if (ngx_registry_store.jobs) {
         ngx_registry_disk_write(ngx_registry_store.jobs);
@@ -193,7 +193,7 @@ ngx_registry_store_save(ngx_registry_client_t *clients, ngx_uint_t n)
 
 
 void
-ngx_registry_store_finish(ngx_registry_client_t *clients, ngx_uint_t n)
+ngx_registry_store_finish(ngx_registry_link_ctx_t *links, ngx_uint_t n)
 {
     /* what waits to be written may be out of date, or a new watcher's now */
 
@@ -203,7 +203,7 @@ ngx_registry_store_finish(ngx_registry_client_t *clients, ngx_uint_t n)
         return;
     }
 
-    ngx_registry_store_gather(clients, n, 1);
+    ngx_registry_store_gather(links, n, 1);
 
     if (ngx_registry_store.jobs) {
         ngx_registry_disk_write(ngx_registry_store.jobs);
@@ -274,7 +274,7 @@ ngx_registry_store_terminated(void)
 
 
 static void
-ngx_registry_store_gather(ngx_registry_client_t *clients, ngx_uint_t n,
+ngx_registry_store_gather(ngx_registry_link_ctx_t *links, ngx_uint_t n,
     ngx_uint_t all)
 {
     size_t                size;
@@ -285,14 +285,14 @@ ngx_registry_store_gather(ngx_registry_client_t *clients, ngx_uint_t n,
     size = 0;
 
     for (i = 0; i < n && ngx_registry_store.dir.len; i++) {
-        for (k = 0; k < clients[i].nviews; k++) {
-            view = &clients[i].views[k];
+        for (k = 0; k < links[i].nviews; k++) {
+            view = &links[i].views[k];
 
             /* a watcher that has taken the zone over saves the rows itself */
 
             if (!view->unsaved || !view->ready || view->watch->drop
                 || view->mirror.from_snapshot
-                || !ngx_registry_zone_owned(&clients[i].zone))
+                || !ngx_registry_zone_owned(&links[i].zone))
             {
                 continue;
             }

@@ -28,10 +28,10 @@ static const ngx_registry_mirror_hooks_t  ngx_registry_view_hooks = {
 
 
 ngx_int_t
-ngx_registry_view_init(ngx_registry_view_t *view, ngx_registry_client_t *client,
+ngx_registry_view_init(ngx_registry_view_t *view, ngx_registry_link_ctx_t *lctx,
     ngx_registry_watch_t *watch)
 {
-    view->client = client;
+    view->lctx = lctx;
     view->watch = watch;
     view->contact = ngx_current_msec;
     view->saved = ngx_current_msec - 1000;
@@ -144,8 +144,8 @@ ngx_registry_view_edit(ngx_registry_view_t *view)
     view->mirror.wall = (int64_t) tp->sec * 1000 + tp->msec;
 
     if (ngx_queue_empty(&view->queue)) {
-        ngx_queue_insert_tail(&view->client->dirty, &view->queue);
-        ngx_registry_client_touch(view->client);
+        ngx_queue_insert_tail(&view->lctx->dirty, &view->queue);
+        ngx_registry_link_touch(view->lctx);
     }
 
     return &view->mirror;
@@ -202,7 +202,7 @@ ngx_registry_view_pause(ngx_registry_view_t *view)
 {
     if (view->following) {
         view->following = 0;
-        view->contact = view->client->contact;
+        view->contact = view->lctx->contact;
 
         (void) ngx_registry_view_edit(view);
     }
@@ -236,7 +236,7 @@ ngx_registry_view_enter(ngx_registry_view_t *view, ngx_registry_state_e state)
     /* what befalls the whole registry is logged for it, not for each watch */
 
     alone = (state != NGX_REGISTRY_CONNECTED
-             && view->client->state == NGX_REGISTRY_CONNECTED);
+             && view->lctx->state == NGX_REGISTRY_CONNECTED);
 
     if (alone || view->alone) {
         ngx_registry_view_log(view, ngx_registry_state_level(state),
@@ -283,10 +283,10 @@ ngx_registry_view_tick(ngx_registry_view_t *view)
     /* a link that died unnoticed would look like heartbeats that stopped */
 
     if (mirror->ageing
-        && (ngx_msec_int_t) (view->client->contact - mirror->deadline) >= 0)
+        && (ngx_msec_int_t) (view->lctx->contact - mirror->deadline) >= 0)
     {
         ngx_registry_mirror_sweep(ngx_registry_view_edit(view),
-                                  view->client->contact);
+                                  view->lctx->contact);
     }
 
     if (mirror->ageing && (ngx_msec_int_t) (now - mirror->deadline) >= 0) {

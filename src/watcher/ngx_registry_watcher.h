@@ -16,7 +16,7 @@
 
 
 /*
- * In the watcher process, each registry has a client.  A client has a source
+ * In the watcher process, each registry has a link.  A link has a source
  * for each path that it follows, and a view for each watch.  Sources feed
  * the views' mirrors, and a flush writes what changed to the zone.
  */
@@ -25,7 +25,7 @@
 #define NGX_REGISTRY_TICK  100
 
 
-typedef struct ngx_registry_client_s  ngx_registry_client_t;
+typedef struct ngx_registry_link_ctx_s  ngx_registry_link_ctx_t;
 
 
 typedef enum {
@@ -54,7 +54,7 @@ typedef struct {
 
 typedef struct {
     ngx_registry_feed_t        feed;
-    ngx_registry_client_t     *client;
+    ngx_registry_link_ctx_t   *lctx;
     ngx_queue_t                queue;
     ngx_array_t                taps;       /* ngx_registry_tap_t */
 
@@ -74,7 +74,7 @@ typedef struct {
 typedef struct {
     ngx_registry_mirror_t      mirror;
     ngx_registry_watch_t      *watch;
-    ngx_registry_client_t     *client;
+    ngx_registry_link_ctx_t   *lctx;
     ngx_registry_source_t     *source;
     ngx_registry_source_t     *siblings;
 
@@ -106,7 +106,7 @@ typedef struct {
 } ngx_registry_tap_t;
 
 
-struct ngx_registry_client_s {
+struct ngx_registry_link_ctx_s {
     ngx_registry_link_t        link;
     ngx_registry_zone_t        zone;
     ngx_pool_t                *pool;
@@ -164,17 +164,17 @@ void ngx_registry_watcher_stop(void);
 
 
 /* takes the zone over; NGX_DECLINED if a later watcher has it */
-ngx_int_t ngx_registry_client_create(ngx_registry_client_t *client,
+ngx_int_t ngx_registry_link_create(ngx_registry_link_ctx_t *lctx,
     ngx_registry_t *registry, ngx_cycle_t *cycle);
 
-void ngx_registry_client_start(ngx_registry_client_t *client);
-void ngx_registry_client_stop(ngx_registry_client_t *client);
+void ngx_registry_link_start(ngx_registry_link_ctx_t *lctx);
+void ngx_registry_link_stop(ngx_registry_link_ctx_t *lctx);
 
-/* has the client write what changed, at the end of this turn of the loop */
-void ngx_registry_client_touch(ngx_registry_client_t *client);
+/* has the link write what changed, at the end of this turn of the loop */
+void ngx_registry_link_touch(ngx_registry_link_ctx_t *lctx);
 
-void ngx_registry_client_flush(ngx_event_t *ev);
-ngx_int_t ngx_registry_client_rewrite(ngx_registry_client_t *client);
+void ngx_registry_link_flush(ngx_event_t *ev);
+ngx_int_t ngx_registry_link_rewrite(ngx_registry_link_ctx_t *lctx);
 
 
 /* finds or adds the path's source, and connects the view to it */
@@ -188,7 +188,7 @@ void ngx_registry_source_close(ngx_registry_source_t *source);
 
 
 ngx_int_t ngx_registry_view_init(ngx_registry_view_t *view,
-    ngx_registry_client_t *client, ngx_registry_watch_t *watch);
+    ngx_registry_link_ctx_t *lctx, ngx_registry_watch_t *watch);
 
 /* sets its mirror's clocks for a change, and has it flushed afterwards */
 ngx_registry_mirror_t *ngx_registry_view_edit(ngx_registry_view_t *view);
@@ -220,13 +220,13 @@ void ngx_registry_store_start(ngx_cycle_t *cycle);
 void ngx_registry_store_load(ngx_registry_view_t *view);
 
 /* saves the views that are due, in the background */
-void ngx_registry_store_save(ngx_registry_client_t *clients, ngx_uint_t n);
+void ngx_registry_store_save(ngx_registry_link_ctx_t *links, ngx_uint_t n);
 
 /* saves all that is unsaved, and waits; after SIGTERM, only briefly */
-void ngx_registry_store_finish(ngx_registry_client_t *clients, ngx_uint_t n);
+void ngx_registry_store_finish(ngx_registry_link_ctx_t *links, ngx_uint_t n);
 
 
-void ngx_cdecl ngx_registry_client_log(ngx_registry_client_t *client,
+void ngx_cdecl ngx_registry_link_log(ngx_registry_link_ctx_t *lctx,
     ngx_uint_t level, const char *fmt, ...);
 void ngx_cdecl ngx_registry_view_log(ngx_registry_view_t *view,
     ngx_uint_t level, const char *fmt, ...);
