@@ -263,14 +263,14 @@ ngx_registry_flush_view_locked(ngx_registry_view_t *view)
     if (view->lctx->error.len) {
         error = &view->lctx->error;
 
-    } else if (view->source->error.len == 0 && view->nunwritten) {
+    } else if (view->fctx->error.len == 0 && view->nunwritten) {
         error = &full;
 
-    } else if (view->source->error.len == 0 && view->siblings) {
+    } else if (view->fctx->error.len == 0 && view->siblings) {
         error = &view->siblings->error;
 
     } else {
-        error = &view->source->error;
+        error = &view->fctx->error;
     }
 
     ngx_registry_note_write_locked(&table->error, error->text, error->len);

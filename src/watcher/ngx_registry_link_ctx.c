@@ -61,7 +61,7 @@ ngx_registry_link_create(ngx_registry_link_ctx_t *lctx,
         return NGX_ERROR;
     }
 
-    ngx_queue_init(&lctx->sources);
+    ngx_queue_init(&lctx->feeds);
     ngx_queue_init(&lctx->dirty);
 
     ngx_registry_timer_init(&lctx->tick, ngx_registry_link_tick, lctx,
@@ -158,8 +158,8 @@ ngx_registry_link_stop(ngx_registry_link_ctx_t *lctx)
     ngx_registry_timer_stop(&lctx->step);
     ngx_registry_timer_stop(&lctx->flush);
 
-    ngx_registry_queue_each(q, &lctx->sources) {
-        ngx_registry_source_close(ngx_registry_source_of(q));
+    ngx_registry_queue_each(q, &lctx->feeds) {
+        ngx_registry_feed_close(ngx_registry_feed_ctx_at(q));
     }
 
     if (phase != NGX_REGISTRY_IDLE) {
@@ -224,9 +224,9 @@ ngx_registry_link_step(ngx_event_t *ev)
         break;
 
     case NGX_REGISTRY_OPEN:
-        ngx_registry_queue_each(q, &lctx->sources) {
+        ngx_registry_queue_each(q, &lctx->feeds) {
             if (lctx->phase == NGX_REGISTRY_OPEN) {
-                ngx_registry_source_open(ngx_registry_source_of(q));
+                ngx_registry_feed_open(ngx_registry_feed_ctx_at(q));
             }
         }
 
@@ -477,8 +477,8 @@ ngx_registry_link_failed(ngx_registry_link_t *link, const char *fmt, ...)
                               error->len, error->text);
     }
 
-    ngx_registry_queue_each(q, &lctx->sources) {
-        ngx_registry_source_close(ngx_registry_source_of(q));
+    ngx_registry_queue_each(q, &lctx->feeds) {
+        ngx_registry_feed_close(ngx_registry_feed_ctx_at(q));
     }
 
     ngx_post_event(&lctx->step, &ngx_posted_events);

@@ -47,9 +47,9 @@ ngx_registry_view_init(ngx_registry_view_t *view, ngx_registry_link_ctx_t *lctx,
         view->mirror.tallies = &watch->upstream->check->tallies;
     }
 
-    view->source = ngx_registry_source_tap(view, &watch->policy.path, 0);
+    view->fctx = ngx_registry_feed_tap(view, &watch->policy.path, 0);
 
-    if (view->source == NULL || ngx_registry_view_inherit(view) != NGX_OK) {
+    if (view->fctx == NULL || ngx_registry_view_inherit(view) != NGX_OK) {
         return NGX_ERROR;
     }
 
@@ -335,7 +335,7 @@ ngx_registry_view_tap_siblings(ngx_registry_view_t *view)
     path.data = buf;
     path.len = ngx_registry_sibling_path(buf, &view->watch->policy.path) - buf;
 
-    view->siblings = ngx_registry_source_tap(view, &path, NGX_REGISTRY_SIBLING);
+    view->siblings = ngx_registry_feed_tap(view, &path, NGX_REGISTRY_SIBLING);
 }
 
 

@@ -16,8 +16,8 @@
 
 
 /*
- * In the watcher process, each registry has a link.  A link has a source
- * for each path that it follows, and a view for each watch.  Sources feed
+ * In the watcher process, each registry has a link.  A link has a feed
+ * for each path that it follows, and a view for each watch.  Feeds fill
  * the views' mirrors, and a flush writes what changed to the zone.
  */
 
@@ -68,15 +68,15 @@ typedef struct {
     /* the listing so far */
     ngx_registry_buf_t         items;
     ngx_registry_buf_t         bytes;
-} ngx_registry_source_t;
+} ngx_registry_feed_ctx_t;
 
 
 typedef struct {
     ngx_registry_mirror_t      mirror;
     ngx_registry_watch_t      *watch;
     ngx_registry_link_ctx_t   *lctx;
-    ngx_registry_source_t     *source;
-    ngx_registry_source_t     *siblings;
+    ngx_registry_feed_ctx_t   *fctx;
+    ngx_registry_feed_ctx_t   *siblings;
 
     ngx_registry_writer_t      writer;
     ngx_queue_t                queue;      /* in "dirty", or in none */
@@ -112,7 +112,7 @@ struct ngx_registry_link_ctx_s {
     ngx_pool_t                *pool;
     ngx_registry_resolver_t   *resolver;
 
-    ngx_queue_t                sources;
+    ngx_queue_t                feeds;
     ngx_registry_view_t       *views;
     ngx_uint_t                 nviews;
     ngx_uint_t                 nunwritten;
@@ -149,8 +149,8 @@ struct ngx_registry_link_ctx_s {
 };
 
 
-#define ngx_registry_source_of(q)                                             \
-    ngx_queue_data(q, ngx_registry_source_t, queue)
+#define ngx_registry_feed_ctx_at(q)                                           \
+    ngx_queue_data(q, ngx_registry_feed_ctx_t, queue)
 
 #define ngx_registry_view_of(m)                                               \
     ngx_registry_container(m, ngx_registry_view_t, mirror)
@@ -177,14 +177,14 @@ void ngx_registry_link_flush(ngx_event_t *ev);
 ngx_int_t ngx_registry_link_rewrite(ngx_registry_link_ctx_t *lctx);
 
 
-/* finds or adds the path's source, and connects the view to it */
-ngx_registry_source_t *ngx_registry_source_tap(ngx_registry_view_t *view,
+/* finds or adds the path's feed, and connects the view to it */
+ngx_registry_feed_ctx_t *ngx_registry_feed_tap(ngx_registry_view_t *view,
     ngx_str_t *path, ngx_uint_t flags);
 
-void ngx_registry_source_open(ngx_registry_source_t *source);
+void ngx_registry_feed_open(ngx_registry_feed_ctx_t *fctx);
 
 /* the link is lost */
-void ngx_registry_source_close(ngx_registry_source_t *source);
+void ngx_registry_feed_close(ngx_registry_feed_ctx_t *fctx);
 
 
 ngx_int_t ngx_registry_view_init(ngx_registry_view_t *view,

@@ -1,0 +1,426 @@
+
+/*
+ * Copyright (C) The ngx_registry_module authors
+ */
+
+
+#include <watcher/ngx_registry_watcher.h>
+
+
+/* one path's subscription: its listings and events, and its own retries */
+
+
+/* some servers lose events, so a path is listed again now and then */
+#define NGX_REGISTRY_RELIST        (5 * 60 * 1000)
+
+#define NGX_REGISTRY_LISTING_TIME  (60 * 1000)
+#define NGX_REGISTRY_LISTING_MAX   (1024 * 1024 * 1024)
+
+#define ngx_registry_feed_ctx_of(f)                                           \
+    ngx_registry_container(f, ngx_registry_feed_ctx_t, feed)
+
+
+static ngx_registry_feed_ctx_t *ngx_registry_feed_create(
+    ngx_registry_link_ctx_t *lctx, ngx_str_t *path, ngx_uint_t nested);
+static void ngx_registry_feed_timer(ngx_event_t *ev);
+static void ngx_registry_feed_subscribe(ngx_registry_feed_ctx_t *fctx);
+static void ngx_registry_feed_pause(ngx_registry_feed_ctx_t *fctx);
+static ngx_int_t ngx_registry_feed_apply(ngx_registry_feed_ctx_t *fctx);
+
+
+ngx_registry_feed_ctx_t *
+ngx_registry_feed_tap(ngx_registry_view_t *view, ngx_str_t *path,
+    ngx_uint_t flags)
+{
+    ngx_uint_t                nested;
+    ngx_queue_t              *q;
+    ngx_registry_tap_t       *tap;
+    ngx_registry_link_ctx_t  *lctx;
+    ngx_registry_feed_ctx_t  *fctx;
+
+    lctx = view->lctx;
+    nested = view->watch->policy.select;
+
+    ngx_registry_queue_each(q, &lctx->feeds) {
+        fctx = ngx_registry_feed_ctx_at(q);
+
+        if (ngx_registry_str_eq(&fctx->feed.path, path)
+            && fctx->feed.nested == nested)
+        {
+            goto found;
+        }
+    }
+
+    fctx = ngx_registry_feed_create(lctx, path, nested);
+    if (fctx == NULL) {
+        return NULL;
+    }
+
+found:
+
+    tap = ngx_array_push(&fctx->taps);
+    if (tap == NULL) {
+        return NULL;
+    }
+
+    tap->view = view;
+    tap->flags = flags;
+
+    /* a view that comes late needs a listing of its own */
+
+    if (lctx->phase == NGX_REGISTRY_OPEN
+        && fctx->phase != NGX_REGISTRY_OPENING)
+    {
+        ngx_registry_timer_set(&fctx->timer, 0);
+    }
+
+    return fctx;
+}
+
+
+static ngx_registry_feed_ctx_t *
+ngx_registry_feed_create(ngx_registry_link_ctx_t *lctx, ngx_str_t *path,
+    ngx_uint_t nested)
+{
+    ngx_registry_feed_t      *feed;
+    ngx_registry_feed_ctx_t  *fctx;
+
+    fctx = ngx_pcalloc(lctx->pool, sizeof(ngx_registry_feed_ctx_t));
+    if (fctx == NULL) {
+        return NULL;
+    }
+
+    feed = &fctx->feed;
+
+    feed->link = &lctx->link;
+    feed->nested = nested;
+    feed->path.len = path->len;
+    feed->path.data = ngx_pcalloc(lctx->pool, path->len + 1);
+    feed->data = ngx_pcalloc(lctx->pool,
+                             lctx->link.registry->type->feed_size);
+
+    if (feed->path.data == NULL || feed->data == NULL
+        || ngx_array_init(&fctx->taps, lctx->pool, 1,
+                          sizeof(ngx_registry_tap_t))
+           != NGX_OK)
+    {
+        return NULL;
+    }
+
+    ngx_memcpy(feed->path.data, path->data, path->len);
+
+    fctx->lctx = lctx;
+
+    ngx_registry_buf_init(&fctx->bytes, NGX_REGISTRY_LISTING_MAX);
+    ngx_registry_buf_init(&fctx->items, NGX_REGISTRY_MAX_MEMBERS
+                                          * sizeof(ngx_registry_item_t));
+    ngx_registry_timer_init(&fctx->timer, ngx_registry_feed_timer, fctx,
+                            lctx->link.log);
+
+    ngx_queue_insert_tail(&lctx->feeds, &fctx->queue);
+
+    return fctx;
+}
+
+
+void
+ngx_registry_feed_open(ngx_registry_feed_ctx_t *fctx)
+{
+    if (fctx->phase == NGX_REGISTRY_IDLE) {
+        ngx_registry_feed_subscribe(fctx);
+    }
+}
+
+
+void
+ngx_registry_feed_close(ngx_registry_feed_ctx_t *fctx)
+{
+    fctx->phase = NGX_REGISTRY_IDLE;
+
+    ngx_registry_timer_stop(&fctx->timer);
+    ngx_registry_feed_pause(fctx);
+}
+
+
+static void
+ngx_registry_feed_timer(ngx_event_t *ev)
+{
+    ngx_registry_feed_ctx_t *fctx = ev->data;
+
+    if (fctx->phase == NGX_REGISTRY_OPENING) {
+        ngx_registry_feed_failed(&fctx->feed, "the listing did not end");
+        return;
+    }
+
+    ngx_registry_feed_subscribe(fctx);
+}
+
+
+static void
+ngx_registry_feed_subscribe(ngx_registry_feed_ctx_t *fctx)
+{
+    ngx_registry_t  *registry;
+
+    registry = fctx->lctx->link.registry;
+
+    fctx->phase = NGX_REGISTRY_OPENING;
+
+    ngx_registry_feed_pause(fctx);
+    ngx_registry_timer_set(&fctx->timer, NGX_REGISTRY_LISTING_TIME
+                                           + registry->session_timeout);
+
+    registry->type->subscribe(&fctx->feed);
+}
+
+
+static void
+ngx_registry_feed_pause(ngx_registry_feed_ctx_t *fctx)
+{
+    ngx_uint_t           i;
+    ngx_registry_tap_t  *taps;
+
+    ngx_registry_buf_free(&fctx->items);
+    ngx_registry_buf_free(&fctx->bytes);
+
+    taps = fctx->taps.elts;
+
+    for (i = 0; i < fctx->taps.nelts; i++) {
+        if (taps[i].flags == 0) {
+            ngx_registry_view_pause(taps[i].view);
+        }
+    }
+}
+
+
+static ngx_inline ngx_uint_t
+ngx_registry_feed_live(ngx_registry_feed_ctx_t *fctx)
+{
+    return fctx->phase == NGX_REGISTRY_OPENING
+           || fctx->phase == NGX_REGISTRY_OPEN;
+}
+
+
+void
+ngx_registry_feed_list_begin(ngx_registry_feed_t *feed)
+{
+    ngx_registry_feed_ctx_t  *fctx;
+
+    fctx = ngx_registry_feed_ctx_of(feed);
+
+    ngx_registry_buf_reset(&fctx->items);
+    ngx_registry_buf_reset(&fctx->bytes);
+}
+
+
+void
+ngx_registry_feed_list_item(ngx_registry_feed_t *feed,
+    ngx_registry_item_t *item)
+{
+    ngx_registry_item_t       copy;
+    ngx_registry_feed_ctx_t  *fctx;
+
+    fctx = ngx_registry_feed_ctx_of(feed);
+
+    if (!ngx_registry_feed_live(fctx)) {
+        return;
+    }
+
+    copy = *item;
+
+    if (copy.too_large || copy.value.len > NGX_REGISTRY_MAX_VALUE) {
+        copy.too_large = 1;
+        copy.value.len = 0;
+    }
+
+    /* the bytes may yet move, so the pointers are set at the end */
+
+    if (ngx_registry_buf_append(&fctx->items, &copy, sizeof(copy)) != NGX_OK
+        || ngx_registry_buf_append(&fctx->bytes, copy.key.data, copy.key.len)
+           != NGX_OK
+        || ngx_registry_buf_append(&fctx->bytes, copy.value.data,
+                                   copy.value.len)
+           != NGX_OK)
+    {
+        ngx_registry_feed_failed(feed, "%s",
+                              (fctx->items.overflow || fctx->bytes.overflow)
+                              ? "the listing is too large" : "out of memory");
+    }
+}
+
+
+void
+ngx_registry_feed_list_end(ngx_registry_feed_t *feed)
+{
+    ngx_registry_feed_ctx_t  *fctx;
+
+    fctx = ngx_registry_feed_ctx_of(feed);
+
+    if (ngx_registry_feed_live(fctx)) {
+        ngx_registry_link_contact(feed->link);
+    }
+
+    /* the contact may have come too late to count */
+
+    if (!ngx_registry_feed_live(fctx)) {
+        return;
+    }
+
+    if (fctx->phase == NGX_REGISTRY_OPENING) {
+        fctx->phase = NGX_REGISTRY_OPEN;
+        fctx->opened = ngx_current_msec;
+    }
+
+    fctx->error.len = 0;
+
+    ngx_registry_timer_set(&fctx->timer, NGX_REGISTRY_RELIST
+                           + (ngx_msec_t) ngx_random() % NGX_REGISTRY_RELIST);
+
+    if (ngx_registry_feed_apply(fctx) != NGX_OK) {
+        ngx_registry_feed_failed(feed, "no memory for so many members");
+    }
+
+    ngx_registry_buf_free(&fctx->items);
+    ngx_registry_buf_free(&fctx->bytes);
+}
+
+
+static ngx_int_t
+ngx_registry_feed_apply(ngx_registry_feed_ctx_t *fctx)
+{
+    u_char               *p;
+    ngx_uint_t            i, n;
+    ngx_registry_tap_t   *taps;
+    ngx_registry_item_t  *items;
+
+    items = (ngx_registry_item_t *) fctx->items.data;
+    n = fctx->items.len / sizeof(ngx_registry_item_t);
+    p = fctx->bytes.data;
+
+    for (i = 0; i < n; i++) {
+        items[i].key.data = p;
+        p += items[i].key.len;
+
+        items[i].value.data = p;
+        p += items[i].value.len;
+    }
+
+    taps = fctx->taps.elts;
+
+    for (i = 0; i < fctx->taps.nelts; i++) {
+        if (ngx_registry_view_list(taps[i].view, items, n, taps[i].flags)
+            != NGX_OK)
+        {
+            return NGX_ERROR;
+        }
+    }
+
+    return NGX_OK;
+}
+
+
+void
+ngx_registry_feed_put(ngx_registry_feed_t *feed, ngx_registry_item_t *item)
+{
+    ngx_uint_t                i;
+    ngx_registry_tap_t       *taps;
+    ngx_registry_feed_ctx_t  *fctx;
+
+    fctx = ngx_registry_feed_ctx_of(feed);
+    taps = fctx->taps.elts;
+
+    for (i = 0; i < fctx->taps.nelts; i++) {
+
+        if (fctx->phase == NGX_REGISTRY_OPEN
+            && ngx_registry_mirror_put(ngx_registry_view_edit(taps[i].view),
+                                       item, taps[i].flags)
+               != NGX_OK)
+        {
+            ngx_registry_feed_failed(feed, "no memory for so many members");
+        }
+    }
+}
+
+
+void
+ngx_registry_feed_remove(ngx_registry_feed_t *feed, ngx_str_t *key,
+    ngx_str_t *previous)
+{
+    ngx_uint_t                i;
+    ngx_registry_tap_t       *taps;
+    ngx_registry_feed_ctx_t  *fctx;
+
+    fctx = ngx_registry_feed_ctx_of(feed);
+
+    if (fctx->phase != NGX_REGISTRY_OPEN) {
+        return;
+    }
+
+    taps = fctx->taps.elts;
+
+    for (i = 0; i < fctx->taps.nelts; i++) {
+        if (ngx_registry_mirror_remove(ngx_registry_view_edit(taps[i].view),
+                                       key)
+            == NGX_DECLINED)
+        {
+            ngx_registry_log_stranger(taps[i].view, key, previous);
+        }
+    }
+}
+
+
+void ngx_cdecl
+ngx_registry_feed_failed(ngx_registry_feed_t *feed, const char *fmt, ...)
+{
+    u_char                    path[NGX_REGISTRY_NOTE_LEN];
+    va_list                   args;
+    ngx_uint_t                i;
+    ngx_registry_t           *registry;
+    ngx_registry_tap_t       *taps;
+    ngx_registry_error_t     *error;
+    ngx_registry_feed_ctx_t  *fctx;
+
+    fctx = ngx_registry_feed_ctx_of(feed);
+    registry = feed->link->registry;
+
+    if (!ngx_registry_feed_live(fctx)) {
+        return;
+    }
+
+    if (fctx->phase == NGX_REGISTRY_OPEN
+        && ngx_current_msec - fctx->opened >= registry->session_timeout / 2)
+    {
+        fctx->failures = 0;
+        fctx->logged.kind = 0;
+    }
+
+    fctx->phase = NGX_REGISTRY_FAILED;
+    fctx->failures++;
+
+    error = &fctx->error;
+
+    va_start(args, fmt);
+    ngx_registry_error_set(error, fmt, args);
+    va_end(args);
+
+    if (ngx_registry_error_due(&fctx->logged, error->text, error->len)) {
+        ngx_registry_link_log(fctx->lctx, NGX_LOG_ERR,
+               "cannot watch \"%*s\": %*s",
+               ngx_registry_text_redact(path, sizeof(path), &feed->path) - path,
+               path, error->len, error->text);
+    }
+
+    ngx_registry_feed_pause(fctx);
+
+    taps = fctx->taps.elts;
+
+    for (i = 0; i < fctx->taps.nelts; i++) {
+        (void) ngx_registry_view_edit(taps[i].view);
+
+        if (taps[i].flags == 0) {
+            ngx_registry_view_fail(taps[i].view);
+        }
+    }
+
+    ngx_registry_timer_set(&fctx->timer,
+                           ngx_registry_backoff(registry, fctx->failures));
+}
