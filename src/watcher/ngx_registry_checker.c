@@ -35,7 +35,7 @@ typedef struct {
 } ngx_registry_checker_t;
 
 
-#define ngx_registry_patient_view(p)  ngx_registry_view_of((p)->target->mirror)
+#define ngx_registry_patient_watch(p)  ngx_registry_watch_ctx_of((p)->target->mirror)
 
 #define ngx_registry_patient_line(p)                                          \
     ((p)->target->health == NGX_REGISTRY_FAILING)
@@ -86,7 +86,7 @@ ngx_registry_target_added(ngx_registry_target_t *target)
 
     /* each has its own place in the interval; a newcomer need not wait */
 
-    check = ngx_registry_patient_view(patient)->watch->upstream->check;
+    check = ngx_registry_patient_watch(patient)->watch->upstream->check;
 
     patient->due = ngx_current_msec
                    + (ngx_msec_t) ngx_random() % check->interval;
@@ -142,10 +142,10 @@ ngx_registry_checker_dispatch(ngx_event_t *ev)
 {
     ngx_registry_checker_t *checker = ev->data;
 
-    ngx_uint_t               line;
-    ngx_queue_t             *q;
-    ngx_registry_view_t     *view;
-    ngx_registry_patient_t  *patient;
+    ngx_uint_t                 line;
+    ngx_queue_t               *q;
+    ngx_registry_watch_ctx_t  *wctx;
+    ngx_registry_patient_t    *patient;
 
     for (line = 0; line < 2; line++) {
 
@@ -154,17 +154,17 @@ ngx_registry_checker_dispatch(ngx_event_t *ev)
         {
             q = ngx_queue_head(&checker->waiting[line]);
             patient = ngx_queue_data(q, ngx_registry_patient_t, queue);
-            view = ngx_registry_patient_view(patient);
+            wctx = ngx_registry_patient_watch(patient);
 
             ngx_queue_remove(q);
             ngx_queue_init(q);
 
-            if (view->lctx->state == NGX_REGISTRY_STOPPED) {
+            if (wctx->lctx->state == NGX_REGISTRY_STOPPED) {
                 continue;
             }
 
             patient->probe = ngx_registry_probe_start(
-                                 view->watch->upstream->check, patient->target,
+                                 wctx->watch->upstream->check, patient->target,
                                  ngx_registry_checker_result, patient);
 
             if (patient->probe) {
@@ -194,13 +194,13 @@ ngx_registry_checker_result(void *data, ngx_int_t result, ngx_str_t *cause)
 {
     ngx_registry_patient_t *patient = data;
 
-    ngx_registry_view_t  *view;
+    ngx_registry_watch_ctx_t  *wctx;
 
-    view = ngx_registry_patient_view(patient);
+    wctx = ngx_registry_patient_watch(patient);
 
     ngx_registry_checker_release(patient);
 
-    if (view->lctx->state == NGX_REGISTRY_STOPPED) {
+    if (wctx->lctx->state == NGX_REGISTRY_STOPPED) {
         return;
     }
 
@@ -214,8 +214,8 @@ ngx_registry_checker_result(void *data, ngx_int_t result, ngx_str_t *cause)
     } else if (ngx_registry_error_due(&ngx_registry_checker.logged, cause->data,
                                       cause->len))
     {
-        ngx_registry_view_log(view, NGX_LOG_ERR,
-                              "a check could not be made: %V", cause);
+        ngx_registry_watch_log(wctx, NGX_LOG_ERR,
+                               "a check could not be made: %V", cause);
     }
 }
 
@@ -224,14 +224,14 @@ static void
 ngx_registry_checker_weigh(ngx_registry_patient_t *patient, ngx_uint_t health,
     ngx_str_t *cause)
 {
-    ngx_uint_t              needed;
-    ngx_registry_view_t    *view;
-    ngx_registry_check_t   *check;
-    ngx_registry_target_t  *target;
+    ngx_uint_t                 needed;
+    ngx_registry_watch_ctx_t  *wctx;
+    ngx_registry_check_t      *check;
+    ngx_registry_target_t     *target;
 
     target = patient->target;
-    view = ngx_registry_patient_view(patient);
-    check = view->watch->upstream->check;
+    wctx = ngx_registry_patient_watch(patient);
+    check = wctx->watch->upstream->check;
 
     if (health == target->health) {
         patient->run = 0;
@@ -250,14 +250,14 @@ ngx_registry_checker_weigh(ngx_registry_patient_t *patient, ngx_uint_t health,
     patient->proven |= (health == NGX_REGISTRY_PASSING);
 
     if (health == NGX_REGISTRY_FAILING) {
-        ngx_registry_view_log(view, NGX_LOG_WARN,
-                              "the check of %V port %d failed: %V",
-                              &target->host,
-                              (int) (check->port ? check->port : target->port),
-                              cause);
+        ngx_registry_watch_log(wctx, NGX_LOG_WARN,
+                               "the check of %V port %d failed: %V",
+                               &target->host,
+                               (int) (check->port ? check->port : target->port),
+                               cause);
     }
 
-    (void) ngx_registry_view_edit(view);
+    (void) ngx_registry_watch_edit(wctx);
 
     ngx_registry_mirror_checked(target, health);
 }
@@ -268,7 +268,7 @@ ngx_registry_checker_schedule(ngx_registry_patient_t *patient)
 {
     ngx_msec_t  interval, late;
 
-    interval = ngx_registry_patient_view(patient)->watch->upstream->check
+    interval = ngx_registry_patient_watch(patient)->watch->upstream->check
                ->interval;
 
     if ((ngx_msec_int_t) (patient->due - ngx_current_msec) <= 0) {

@@ -29,7 +29,7 @@ static ngx_int_t ngx_registry_feed_apply(ngx_registry_feed_ctx_t *fctx);
 
 
 ngx_registry_feed_ctx_t *
-ngx_registry_feed_tap(ngx_registry_view_t *view, ngx_str_t *path,
+ngx_registry_feed_tap(ngx_registry_watch_ctx_t *wctx, ngx_str_t *path,
     ngx_uint_t flags)
 {
     ngx_uint_t                nested;
@@ -38,8 +38,8 @@ ngx_registry_feed_tap(ngx_registry_view_t *view, ngx_str_t *path,
     ngx_registry_link_ctx_t  *lctx;
     ngx_registry_feed_ctx_t  *fctx;
 
-    lctx = view->lctx;
-    nested = view->watch->policy.select;
+    lctx = wctx->lctx;
+    nested = wctx->watch->policy.select;
 
     ngx_registry_queue_each(q, &lctx->feeds) {
         fctx = ngx_registry_feed_ctx_at(q);
@@ -63,10 +63,10 @@ found:
         return NULL;
     }
 
-    tap->view = view;
+    tap->wctx = wctx;
     tap->flags = flags;
 
-    /* a view that comes late needs a listing of its own */
+    /* a watch that comes late needs a listing of its own */
 
     if (lctx->phase == NGX_REGISTRY_OPEN
         && fctx->phase != NGX_REGISTRY_OPENING)
@@ -186,7 +186,7 @@ ngx_registry_feed_pause(ngx_registry_feed_ctx_t *fctx)
 
     for (i = 0; i < fctx->taps.nelts; i++) {
         if (taps[i].flags == 0) {
-            ngx_registry_view_pause(taps[i].view);
+            ngx_registry_watch_pause(taps[i].wctx);
         }
     }
 }
@@ -307,7 +307,7 @@ ngx_registry_feed_apply(ngx_registry_feed_ctx_t *fctx)
     taps = fctx->taps.elts;
 
     for (i = 0; i < fctx->taps.nelts; i++) {
-        if (ngx_registry_view_list(taps[i].view, items, n, taps[i].flags)
+        if (ngx_registry_watch_list(taps[i].wctx, items, n, taps[i].flags)
             != NGX_OK)
         {
             return NGX_ERROR;
@@ -331,7 +331,7 @@ ngx_registry_feed_put(ngx_registry_feed_t *feed, ngx_registry_item_t *item)
     for (i = 0; i < fctx->taps.nelts; i++) {
 
         if (fctx->phase == NGX_REGISTRY_OPEN
-            && ngx_registry_mirror_put(ngx_registry_view_edit(taps[i].view),
+            && ngx_registry_mirror_put(ngx_registry_watch_edit(taps[i].wctx),
                                        item, taps[i].flags)
                != NGX_OK)
         {
@@ -358,11 +358,11 @@ ngx_registry_feed_remove(ngx_registry_feed_t *feed, ngx_str_t *key,
     taps = fctx->taps.elts;
 
     for (i = 0; i < fctx->taps.nelts; i++) {
-        if (ngx_registry_mirror_remove(ngx_registry_view_edit(taps[i].view),
+        if (ngx_registry_mirror_remove(ngx_registry_watch_edit(taps[i].wctx),
                                        key)
             == NGX_DECLINED)
         {
-            ngx_registry_log_stranger(taps[i].view, key, previous);
+            ngx_registry_log_stranger(taps[i].wctx, key, previous);
         }
     }
 }
@@ -414,10 +414,10 @@ ngx_registry_feed_failed(ngx_registry_feed_t *feed, const char *fmt, ...)
     taps = fctx->taps.elts;
 
     for (i = 0; i < fctx->taps.nelts; i++) {
-        (void) ngx_registry_view_edit(taps[i].view);
+        (void) ngx_registry_watch_edit(taps[i].wctx);
 
         if (taps[i].flags == 0) {
-            ngx_registry_view_fail(taps[i].view);
+            ngx_registry_watch_fail(taps[i].wctx);
         }
     }
 

@@ -12,15 +12,15 @@
 
 static void ngx_registry_flush_settle(ngx_registry_link_ctx_t *lctx);
 static void ngx_registry_flush_locked(ngx_registry_link_ctx_t *lctx);
-static void ngx_registry_flush_members_locked(ngx_registry_view_t *view);
-static void ngx_registry_flush_changed_locked(ngx_registry_view_t *view,
+static void ngx_registry_flush_members_locked(ngx_registry_watch_ctx_t *wctx);
+static void ngx_registry_flush_changed_locked(ngx_registry_watch_ctx_t *wctx,
     ngx_uint_t admitted);
-static void ngx_registry_flush_gone_locked(ngx_registry_view_t *view);
-static void ngx_registry_flush_backlog_locked(ngx_registry_view_t *view,
+static void ngx_registry_flush_gone_locked(ngx_registry_watch_ctx_t *wctx);
+static void ngx_registry_flush_backlog_locked(ngx_registry_watch_ctx_t *wctx,
     ngx_queue_t *backlog);
-static ngx_int_t ngx_registry_flush_member_locked(ngx_registry_view_t *view,
-    ngx_registry_member_t *member);
-static void ngx_registry_flush_view_locked(ngx_registry_view_t *view);
+static ngx_int_t ngx_registry_flush_member_locked(
+    ngx_registry_watch_ctx_t *wctx, ngx_registry_member_t *member);
+static void ngx_registry_flush_watch_locked(ngx_registry_watch_ctx_t *wctx);
 static void ngx_registry_flush_root_locked(ngx_registry_link_ctx_t *lctx);
 static void ngx_registry_flush_log_full(ngx_registry_link_ctx_t *lctx);
 
@@ -28,8 +28,8 @@ static void ngx_registry_flush_log_full(ngx_registry_link_ctx_t *lctx);
 ngx_int_t
 ngx_registry_link_rewrite(ngx_registry_link_ctx_t *lctx)
 {
-    ngx_uint_t            i;
-    ngx_registry_view_t  *view;
+    ngx_uint_t                 i;
+    ngx_registry_watch_ctx_t  *wctx;
 
     ngx_registry_flush_settle(lctx);
 
@@ -40,11 +40,11 @@ ngx_registry_link_rewrite(ngx_registry_link_ctx_t *lctx)
 
     ngx_registry_zone_clear_locked(&lctx->zone);
 
-    for (i = 0; i < lctx->nviews; i++) {
-        view = &lctx->views[i];
+    for (i = 0; i < lctx->nwatches; i++) {
+        wctx = &lctx->watches[i];
 
-        if (ngx_registry_writer_init_locked(&view->writer, &lctx->zone,
-                                            view->watch->id)
+        if (ngx_registry_writer_init_locked(&wctx->writer, &lctx->zone,
+                                            wctx->watch->id)
             != NGX_OK)
         {
             ngx_registry_zone_unlock(&lctx->zone);
@@ -88,7 +88,8 @@ ngx_registry_flush_settle(ngx_registry_link_ctx_t *lctx)
     ngx_queue_t  *q;
 
     ngx_registry_queue_each(q, &lctx->dirty) {
-        ngx_registry_view_settle(ngx_queue_data(q, ngx_registry_view_t, queue));
+        ngx_registry_watch_settle(ngx_queue_data(q, ngx_registry_watch_ctx_t,
+                                                 queue));
     }
 }
 
@@ -96,21 +97,21 @@ ngx_registry_flush_settle(ngx_registry_link_ctx_t *lctx)
 static void
 ngx_registry_flush_locked(ngx_registry_link_ctx_t *lctx)
 {
-    ngx_queue_t          *q;
-    ngx_registry_view_t  *view;
+    ngx_queue_t               *q;
+    ngx_registry_watch_ctx_t  *wctx;
 
     while (!ngx_queue_empty(&lctx->dirty)) {
         q = ngx_queue_head(&lctx->dirty);
-        view = ngx_queue_data(q, ngx_registry_view_t, queue);
+        wctx = ngx_queue_data(q, ngx_registry_watch_ctx_t, queue);
 
         ngx_queue_remove(q);
         ngx_queue_init(q);
 
-        lctx->nunwritten -= view->nunwritten;
-        ngx_registry_flush_members_locked(view);
-        lctx->nunwritten += view->nunwritten;
+        lctx->nunwritten -= wctx->nunwritten;
+        ngx_registry_flush_members_locked(wctx);
+        lctx->nunwritten += wctx->nunwritten;
 
-        ngx_registry_flush_view_locked(view);
+        ngx_registry_flush_watch_locked(wctx);
     }
 
     ngx_registry_flush_root_locked(lctx);
@@ -123,74 +124,74 @@ ngx_registry_flush_locked(ngx_registry_link_ctx_t *lctx)
  */
 
 static void
-ngx_registry_flush_members_locked(ngx_registry_view_t *view)
+ngx_registry_flush_members_locked(ngx_registry_watch_ctx_t *wctx)
 {
-    if (!view->watch->policy.leader) {
-        ngx_registry_flush_changed_locked(view, 1);
+    if (!wctx->watch->policy.leader) {
+        ngx_registry_flush_changed_locked(wctx, 1);
     }
 
-    ngx_registry_flush_gone_locked(view);
-    ngx_registry_flush_changed_locked(view, 0);
-    ngx_registry_flush_changed_locked(view, 1);
+    ngx_registry_flush_gone_locked(wctx);
+    ngx_registry_flush_changed_locked(wctx, 0);
+    ngx_registry_flush_changed_locked(wctx, 1);
 
-    ngx_registry_flush_backlog_locked(view, &view->unwritten);
+    ngx_registry_flush_backlog_locked(wctx, &wctx->unwritten);
 
-    if (ngx_queue_empty(&view->unwritten)) {
-        ngx_registry_flush_backlog_locked(view, &view->unlisted);
+    if (ngx_queue_empty(&wctx->unwritten)) {
+        ngx_registry_flush_backlog_locked(wctx, &wctx->unlisted);
     }
 }
 
 
 static void
-ngx_registry_flush_changed_locked(ngx_registry_view_t *view,
+ngx_registry_flush_changed_locked(ngx_registry_watch_ctx_t *wctx,
     ngx_uint_t admitted)
 {
     ngx_queue_t            *q, *next, *changed;
     ngx_registry_member_t  *member;
 
-    changed = &view->mirror.changed;
+    changed = &wctx->mirror.changed;
 
     for (q = ngx_queue_head(changed); q != changed; q = next) {
         next = ngx_queue_next(q);
         member = ngx_registry_member_of(q);
 
         if ((member->row->reason == NGX_REGISTRY_ADMITTED) == admitted
-            && ngx_registry_flush_member_locked(view, member) != NGX_OK)
+            && ngx_registry_flush_member_locked(wctx, member) != NGX_OK)
         {
-            ngx_registry_member_move(member, admitted ? &view->unwritten
-                                                      : &view->unlisted);
+            ngx_registry_member_move(member, admitted ? &wctx->unwritten
+                                                      : &wctx->unlisted);
         }
     }
 }
 
 
 static void
-ngx_registry_flush_gone_locked(ngx_registry_view_t *view)
+ngx_registry_flush_gone_locked(ngx_registry_watch_ctx_t *wctx)
 {
     ngx_queue_t            *q, *next, *gone;
     ngx_registry_member_t  *member;
 
-    gone = &view->mirror.gone;
+    gone = &wctx->mirror.gone;
 
     for (q = ngx_queue_head(gone); q != gone; q = next) {
         next = ngx_queue_next(q);
         member = ngx_registry_member_of(q);
 
-        view->nunwritten -= member->unwritten;
-        view->unsaved = 1;
+        wctx->nunwritten -= member->unwritten;
+        wctx->unsaved = 1;
 
-        ngx_registry_writer_remove_locked(&view->writer, &member->slot);
+        ngx_registry_writer_remove_locked(&wctx->writer, &member->slot);
         ngx_registry_member_free(member);
     }
 }
 
 
 static void
-ngx_registry_flush_backlog_locked(ngx_registry_view_t *view,
+ngx_registry_flush_backlog_locked(ngx_registry_watch_ctx_t *wctx,
     ngx_queue_t *backlog)
 {
     while (!ngx_queue_empty(backlog)) {
-        if (ngx_registry_flush_member_locked(view,
+        if (ngx_registry_flush_member_locked(wctx,
                                ngx_registry_member_of(ngx_queue_head(backlog)))
             != NGX_OK)
         {
@@ -201,21 +202,21 @@ ngx_registry_flush_backlog_locked(ngx_registry_view_t *view,
 
 
 static ngx_int_t
-ngx_registry_flush_member_locked(ngx_registry_view_t *view,
+ngx_registry_flush_member_locked(ngx_registry_watch_ctx_t *wctx,
     ngx_registry_member_t *member)
 {
     ngx_int_t  rc;
 
-    rc = ngx_registry_writer_put_locked(&view->writer, &member->slot,
+    rc = ngx_registry_writer_put_locked(&wctx->writer, &member->slot,
                                         member->row);
 
     if (rc != NGX_DONE && !(rc == NGX_DECLINED && member->unwritten)) {
-        view->unsaved = 1;
+        wctx->unsaved = 1;
     }
 
-    view->nunwritten -= member->unwritten;
+    wctx->nunwritten -= member->unwritten;
     member->unwritten = (rc == NGX_DECLINED);
-    view->nunwritten += member->unwritten;
+    wctx->nunwritten += member->unwritten;
 
     if (rc == NGX_DECLINED) {
         return NGX_DECLINED;
@@ -228,7 +229,7 @@ ngx_registry_flush_member_locked(ngx_registry_view_t *view,
 
 
 static void
-ngx_registry_flush_view_locked(ngx_registry_view_t *view)
+ngx_registry_flush_watch_locked(ngx_registry_watch_ctx_t *wctx)
 {
     ngx_registry_root_t    *root;
     ngx_registry_error_t   *error;
@@ -239,38 +240,38 @@ ngx_registry_flush_view_locked(ngx_registry_view_t *view)
         sizeof("the zone is full") - 1, "the zone is full"
     };
 
-    root = view->lctx->zone.root;
-    table = view->writer.table;
-    mirror = &view->mirror;
+    root = wctx->lctx->zone.root;
+    table = wctx->writer.table;
+    mirror = &wctx->mirror;
 
-    if (table->ready != view->ready) {
-        table->ready = view->ready;
-        view->writer.changed = 1;
+    if (table->ready != wctx->ready) {
+        table->ready = wctx->ready;
+        wctx->writer.changed = 1;
     }
 
-    ngx_registry_writer_publish_locked(&view->writer);
+    ngx_registry_writer_publish_locked(&wctx->writer);
 
-    table->contact = view->contact;
+    table->contact = wctx->contact;
     ngx_registry_store_barrier();
-    table->following = view->following;
+    table->following = wctx->following;
 
-    table->state = view->state;
+    table->state = wctx->state;
     table->from_snapshot = mirror->from_snapshot;
     table->hold_start = mirror->hold_start;
     table->holding = mirror->holding;
-    table->unwritten = view->nunwritten;
+    table->unwritten = wctx->nunwritten;
 
-    if (view->lctx->error.len) {
-        error = &view->lctx->error;
+    if (wctx->lctx->error.len) {
+        error = &wctx->lctx->error;
 
-    } else if (view->fctx->error.len == 0 && view->nunwritten) {
+    } else if (wctx->fctx->error.len == 0 && wctx->nunwritten) {
         error = &full;
 
-    } else if (view->fctx->error.len == 0 && view->siblings) {
-        error = &view->siblings->error;
+    } else if (wctx->fctx->error.len == 0 && wctx->siblings) {
+        error = &wctx->siblings->error;
 
     } else {
-        error = &view->fctx->error;
+        error = &wctx->fctx->error;
     }
 
     ngx_registry_note_write_locked(&table->error, error->text, error->len);

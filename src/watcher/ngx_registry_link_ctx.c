@@ -48,14 +48,14 @@ ngx_registry_link_create(ngx_registry_link_ctx_t *lctx,
     }
 
     lctx->link.data = ngx_pcalloc(cycle->pool, registry->type->link_size);
-    lctx->views = ngx_pcalloc(cycle->pool,
-                       registry->watches.nelts * sizeof(ngx_registry_view_t));
+    lctx->watches = ngx_pcalloc(cycle->pool,
+                    registry->watches.nelts * sizeof(ngx_registry_watch_ctx_t));
     lctx->logged = ngx_pcalloc(cycle->pool,
                 (registry->servers.nelts + 1) * sizeof(ngx_registry_logged_t));
     lctx->changes = ngx_pcalloc(cycle->pool,
                         NGX_REGISTRY_CHANGES * sizeof(ngx_registry_change_t));
 
-    if (lctx->link.data == NULL || lctx->views == NULL
+    if (lctx->link.data == NULL || lctx->watches == NULL
         || lctx->logged == NULL || lctx->changes == NULL)
     {
         return NGX_ERROR;
@@ -92,13 +92,13 @@ ngx_registry_link_create(ngx_registry_link_ctx_t *lctx,
     watches = registry->watches.elts;
 
     for (i = 0; i < registry->watches.nelts; i++) {
-        if (ngx_registry_view_init(&lctx->views[i], lctx, watches[i])
+        if (ngx_registry_watch_init(&lctx->watches[i], lctx, watches[i])
             != NGX_OK)
         {
             return NGX_ERROR;
         }
 
-        lctx->nviews++;
+        lctx->nwatches++;
     }
 
     return ngx_registry_link_rewrite(lctx);
@@ -174,8 +174,8 @@ ngx_registry_link_stop(ngx_registry_link_ctx_t *lctx)
 
     lctx->zone.root->state = lctx->state;
 
-    for (i = 0; i < lctx->nviews; i++) {
-        lctx->views[i].writer.table->state = lctx->state;
+    for (i = 0; i < lctx->nwatches; i++) {
+        lctx->watches[i].writer.table->state = lctx->state;
     }
 
     ngx_registry_zone_unlock(&lctx->zone);
@@ -311,8 +311,8 @@ ngx_registry_link_tick(ngx_event_t *ev)
 
     urgent = 0;
 
-    for (i = 0; i < lctx->nviews; i++) {
-        urgent |= (ngx_registry_view_tick(&lctx->views[i]) == NGX_AGAIN);
+    for (i = 0; i < lctx->nwatches; i++) {
+        urgent |= (ngx_registry_watch_tick(&lctx->watches[i]) == NGX_AGAIN);
     }
 
     if (lctx->phase != NGX_REGISTRY_OPEN) {
@@ -495,9 +495,9 @@ ngx_registry_link_failed(ngx_registry_link_t *link, const char *fmt, ...)
     ngx_registry_link_enter(lctx,
                ngx_registry_session_next(lctx->state, NGX_REGISTRY_ON_ERROR));
 
-    for (i = 0; i < lctx->nviews; i++) {
-        if (!untried || lctx->views[i].state != NGX_REGISTRY_CONNECTING) {
-            ngx_registry_view_fail(&lctx->views[i]);
+    for (i = 0; i < lctx->nwatches; i++) {
+        if (!untried || lctx->watches[i].state != NGX_REGISTRY_CONNECTING) {
+            ngx_registry_watch_fail(&lctx->watches[i]);
         }
     }
 }

@@ -15,15 +15,15 @@
 
 
 typedef struct {
-    ngx_registry_view_t  *view;
-    ngx_str_t            *key;
+    ngx_registry_watch_ctx_t  *wctx;
+    ngx_str_t                 *key;
 } ngx_registry_stranger_t;
 
 
 static u_char *ngx_registry_log_verdict(u_char *p, u_char *last,
     ngx_registry_row_t *row, ngx_registry_report_e what, ngx_uint_t *level);
-static void ngx_registry_log_change(ngx_registry_view_t *view, u_char *text,
-    size_t len);
+static void ngx_registry_log_change(ngx_registry_watch_ctx_t *wctx,
+    u_char *text, size_t len);
 static ngx_int_t ngx_registry_log_previous(void *data,
     ngx_registry_endpoint_t *ep);
 
@@ -45,7 +45,7 @@ ngx_registry_link_log(ngx_registry_link_ctx_t *lctx, ngx_uint_t level,
 
 
 void ngx_cdecl
-ngx_registry_view_log(ngx_registry_view_t *view, ngx_uint_t level,
+ngx_registry_watch_log(ngx_registry_watch_ctx_t *wctx, ngx_uint_t level,
     const char *fmt, ...)
 {
     u_char                *p, *end, text[NGX_MAX_ERROR_STR];
@@ -53,11 +53,11 @@ ngx_registry_view_log(ngx_registry_view_t *view, ngx_uint_t level,
     ngx_registry_watch_t  *watch;
     u_char                 path[NGX_REGISTRY_NOTE_LEN];
 
-    if (view->lctx->link.log->log_level < level) {
+    if (wctx->lctx->link.log->log_level < level) {
         return;
     }
 
-    watch = view->watch;
+    watch = wctx->watch;
 
     va_start(args, fmt);
     p = ngx_vslprintf(text, text + sizeof(text), fmt, args);
@@ -65,7 +65,7 @@ ngx_registry_view_log(ngx_registry_view_t *view, ngx_uint_t level,
 
     end = ngx_registry_text_redact(path, sizeof(path), &watch->policy.path);
 
-    ngx_log_error(level, view->lctx->link.log, 0,
+    ngx_log_error(level, wctx->lctx->link.log, 0,
                   "%supstream \"%V\": %*s, registry: \"%V\", path: \"%*s\"",
                   watch->upstream->stream ? "stream " : "",
                   &watch->upstream->name, p - text, text,
@@ -123,9 +123,9 @@ ngx_registry_log_member(ngx_registry_mirror_t *mirror, ngx_registry_row_t *row,
     p = ngx_registry_text_redact(p, NGX_REGISTRY_LOG_KEY, &key);
     *p++ = '"';
 
-    ngx_registry_view_log(ngx_registry_view_of(mirror), level, "%*s", p - text,
-                          text);
-    ngx_registry_log_change(ngx_registry_view_of(mirror), text, p - text);
+    ngx_registry_watch_log(ngx_registry_watch_ctx_of(mirror), level, "%*s",
+                           p - text, text);
+    ngx_registry_log_change(ngx_registry_watch_ctx_of(mirror), text, p - text);
 }
 
 
@@ -172,16 +172,17 @@ ngx_registry_log_verdict(u_char *p, u_char *last, ngx_registry_row_t *row,
 
 
 static void
-ngx_registry_log_change(ngx_registry_view_t *view, u_char *text, size_t len)
+ngx_registry_log_change(ngx_registry_watch_ctx_t *wctx, u_char *text,
+    size_t len)
 {
     ngx_registry_change_t    *change;
     ngx_registry_link_ctx_t  *lctx;
 
-    lctx = view->lctx;
+    lctx = wctx->lctx;
     change = &lctx->changes[lctx->nchanges++ % NGX_REGISTRY_CHANGES];
 
-    change->watch = view->watch->id;
-    change->time = view->mirror.wall;
+    change->watch = wctx->watch->id;
+    change->time = wctx->mirror.wall;
     change->note.len = ngx_min(len, NGX_REGISTRY_NOTE_LEN);
 
     ngx_memcpy(change->note.text, text, change->note.len);
@@ -189,7 +190,7 @@ ngx_registry_log_change(ngx_registry_view_t *view, u_char *text, size_t len)
 
 
 void
-ngx_registry_log_stranger(ngx_registry_view_t *view, ngx_str_t *key,
+ngx_registry_log_stranger(ngx_registry_watch_ctx_t *wctx, ngx_str_t *key,
     ngx_str_t *previous)
 {
     ngx_registry_stranger_t  stranger;
@@ -198,10 +199,10 @@ ngx_registry_log_stranger(ngx_registry_view_t *view, ngx_str_t *key,
         return;
     }
 
-    stranger.view = view;
+    stranger.wctx = wctx;
     stranger.key = key;
 
-    (void) ngx_registry_record_parse(&view->watch->policy.record, key, previous,
+    (void) ngx_registry_record_parse(&wctx->watch->policy.record, key, previous,
                                      ngx_registry_log_previous, &stranger);
 }
 
@@ -216,10 +217,10 @@ ngx_registry_log_previous(void *data, ngx_registry_endpoint_t *ep)
     if (ep->reason == NGX_REGISTRY_ADMITTED) {
         p = ngx_registry_text_redact(key, sizeof(key), stranger->key);
 
-        ngx_registry_view_log(stranger->view, NGX_LOG_INFO,
-                              "an entry for %V port %i was removed before it "
-                              "was known, key: \"%*s\"",
-                              &ep->host, ep->port, p - key, key);
+        ngx_registry_watch_log(stranger->wctx, NGX_LOG_INFO,
+                               "an entry for %V port %i was removed before it "
+                               "was known, key: \"%*s\"",
+                               &ep->host, ep->port, p - key, key);
     }
 
     return NGX_OK;

@@ -15,11 +15,11 @@
 
 
 typedef struct {
-    ngx_registry_view_t    *view;
-    ngx_registry_name_t    *name;
-    ngx_registry_lookup_t  *lookup;
-    ngx_event_t             timer;
-    ngx_uint_t              failures;
+    ngx_registry_watch_ctx_t  *wctx;
+    ngx_registry_name_t       *name;
+    ngx_registry_lookup_t     *lookup;
+    ngx_event_t                timer;
+    ngx_uint_t                 failures;
 } ngx_registry_refresh_t;
 
 
@@ -34,23 +34,23 @@ ngx_int_t
 ngx_registry_name_added(ngx_registry_mirror_t *mirror,
     ngx_registry_name_t *name)
 {
-    ngx_registry_view_t     *view;
-    ngx_registry_refresh_t  *refresh;
+    ngx_registry_watch_ctx_t  *wctx;
+    ngx_registry_refresh_t    *refresh;
 
-    view = ngx_registry_view_of(mirror);
+    wctx = ngx_registry_watch_ctx_of(mirror);
 
     refresh = ngx_calloc(sizeof(ngx_registry_refresh_t),
-                         view->lctx->link.log);
+                         wctx->lctx->link.log);
     if (refresh == NULL) {
         return NGX_ERROR;
     }
 
-    refresh->view = view;
+    refresh->wctx = wctx;
     refresh->name = name;
     name->data = refresh;
 
     ngx_registry_timer_init(&refresh->timer, ngx_registry_name_lookup, refresh,
-                            view->lctx->link.log);
+                            wctx->lctx->link.log);
     ngx_post_event(&refresh->timer, &ngx_posted_events);
 
     return NGX_OK;
@@ -79,7 +79,7 @@ ngx_registry_name_lookup(ngx_event_t *ev)
     ngx_registry_refresh_t   *refresh;
 
     refresh = ev->data;
-    lctx = refresh->view->lctx;
+    lctx = refresh->wctx->lctx;
 
     if (lctx->state == NGX_REGISTRY_STOPPED) {
         return;
@@ -115,12 +115,12 @@ ngx_registry_name_answered(void *data, ngx_registry_ip_t *ips, ngx_uint_t n,
 
     refresh->lookup = NULL;
 
-    if (refresh->view->lctx->state == NGX_REGISTRY_STOPPED) {
+    if (refresh->wctx->lctx->state == NGX_REGISTRY_STOPPED) {
         return;
     }
 
     if (n == 0
-        || ngx_registry_mirror_resolved(ngx_registry_view_edit(refresh->view),
+        || ngx_registry_mirror_resolved(ngx_registry_watch_edit(refresh->wctx),
                                         refresh->name, ips, n)
            != NGX_OK)
     {
@@ -140,21 +140,21 @@ ngx_registry_name_answered(void *data, ngx_registry_ip_t *ips, ngx_uint_t n,
 static void
 ngx_registry_name_failed(ngx_registry_refresh_t *refresh, const char *error)
 {
-    ngx_registry_view_t  *view;
+    ngx_registry_watch_ctx_t  *wctx;
 
-    view = refresh->view;
+    wctx = refresh->wctx;
 
     if (refresh->failures++ == 0) {
-        ngx_registry_view_log(view, NGX_LOG_WARN,
-                              "\"%V\" could not be resolved (%s)%s",
-                              &refresh->name->host, error,
-                              refresh->name->nips
-                              ? ", and keeps its last addresses" : "");
+        ngx_registry_watch_log(wctx, NGX_LOG_WARN,
+                               "\"%V\" could not be resolved (%s)%s",
+                               &refresh->name->host, error,
+                               refresh->name->nips
+                               ? ", and keeps its last addresses" : "");
     }
 
-    (void) ngx_registry_mirror_resolved(ngx_registry_view_edit(view),
+    (void) ngx_registry_mirror_resolved(ngx_registry_watch_edit(wctx),
                                         refresh->name, NULL, 0);
 
     ngx_registry_timer_set(&refresh->timer, NGX_REGISTRY_TTL_MIN * 1000
-             + ngx_registry_backoff(view->watch->registry, refresh->failures));
+             + ngx_registry_backoff(wctx->watch->registry, refresh->failures));
 }

@@ -16,7 +16,7 @@
 
 #define NGX_REGISTRY_SAVE_INTERVAL  1000
 
-/* for the rows of one batch; the views beyond it wait for the next */
+/* for the rows of one batch; the watches beyond it wait for the next */
 #define NGX_REGISTRY_SAVE_BATCH     (4 * 1024 * 1024)
 
 /* after SIGTERM; the master kills what has not left in a second and a half */
@@ -33,7 +33,8 @@ typedef struct {
 
 
 static void ngx_registry_store_sweep(void);
-static ngx_registry_job_t *ngx_registry_job_create(ngx_registry_view_t *view);
+static ngx_registry_job_t *ngx_registry_job_create(
+    ngx_registry_watch_ctx_t *wctx);
 static void ngx_registry_job_free(ngx_registry_job_t *job);
 static ngx_int_t ngx_registry_store_wait(void);
 static ngx_uint_t ngx_registry_store_terminated(void);
@@ -93,13 +94,13 @@ ngx_registry_store_sweep(void)
 
 
 static ngx_registry_job_t *
-ngx_registry_job_create(ngx_registry_view_t *view)
+ngx_registry_job_create(ngx_registry_watch_ctx_t *wctx)
 {
     size_t               len;
     ngx_str_t           *registry;
     ngx_registry_job_t  *job;
 
-    registry = &view->watch->registry->name;
+    registry = &wctx->watch->registry->name;
 
     len = ngx_registry_store.dir.len + registry->len + sizeof("/-.snapshot.")
           + 16 + NGX_INT64_LEN;
@@ -110,8 +111,8 @@ ngx_registry_job_create(ngx_registry_view_t *view)
         return NULL;
     }
 
-    job->data = view;
-    job->id = view->watch->id;
+    job->data = wctx;
+    job->id = wctx->watch->id;
 
     ngx_registry_buf_init(&job->rows, NGX_REGISTRY_SNAPSHOT_MAX);
 
@@ -133,18 +134,18 @@ ngx_registry_job_free(ngx_registry_job_t *job)
 
 
 void
-ngx_registry_store_load(ngx_registry_view_t *view)
+ngx_registry_store_load(ngx_registry_watch_ctx_t *wctx)
 {
     ngx_int_t            rc;
     ngx_str_t            file;
     const char          *error;
     ngx_registry_job_t  *job;
 
-    if (ngx_registry_store.dir.len == 0 || view->watch->drop) {
+    if (ngx_registry_store.dir.len == 0 || wctx->watch->drop) {
         return;
     }
 
-    job = ngx_registry_job_create(view);
+    job = ngx_registry_job_create(wctx);
     if (job == NULL) {
         return;
     }
@@ -158,17 +159,17 @@ ngx_registry_store_load(ngx_registry_view_t *view)
         file.data = job->rows.data;
         file.len = job->rows.len;
 
-        error = ngx_registry_snapshot_decode(&file, job->id, &view->mirror);
+        error = ngx_registry_snapshot_decode(&file, job->id, &wctx->mirror);
 
         if (error) {
-            ngx_registry_view_log(view, NGX_LOG_ERR,
-                                  "snapshot \"%s\" is ignored: %s",
-                                  job->name, error);
+            ngx_registry_watch_log(wctx, NGX_LOG_ERR,
+                                   "snapshot \"%s\" is ignored: %s",
+                                   job->name, error);
 
         } else {
-            ngx_registry_view_log(view, NGX_LOG_NOTICE,
-                                  "snapshot \"%s\" has %ui entries",
-                                  job->name, view->mirror.keys.count);
+            ngx_registry_watch_log(wctx, NGX_LOG_NOTICE,
+                                   "snapshot \"%s\" has %ui entries",
+                                   job->name, wctx->mirror.keys.count);
         }
     }
 
@@ -277,21 +278,21 @@ static void
 ngx_registry_store_gather(ngx_registry_link_ctx_t *links, ngx_uint_t n,
     ngx_uint_t all)
 {
-    size_t                size;
-    ngx_uint_t            i, k;
-    ngx_registry_job_t   *job;
-    ngx_registry_view_t  *view;
+    size_t                     size;
+    ngx_uint_t                 i, k;
+    ngx_registry_job_t        *job;
+    ngx_registry_watch_ctx_t  *wctx;
 
     size = 0;
 
     for (i = 0; i < n && ngx_registry_store.dir.len; i++) {
-        for (k = 0; k < links[i].nviews; k++) {
-            view = &links[i].views[k];
+        for (k = 0; k < links[i].nwatches; k++) {
+            wctx = &links[i].watches[k];
 
             /* a watcher that has taken the zone over saves the rows itself */
 
-            if (!view->unsaved || !view->ready || view->watch->drop
-                || view->mirror.from_snapshot
+            if (!wctx->unsaved || !wctx->ready || wctx->watch->drop
+                || wctx->mirror.from_snapshot
                 || !ngx_registry_zone_owned(&links[i].zone))
             {
                 continue;
@@ -299,18 +300,18 @@ ngx_registry_store_gather(ngx_registry_link_ctx_t *links, ngx_uint_t n,
 
             if (!all
                 && (size > NGX_REGISTRY_SAVE_BATCH
-                    || ngx_current_msec - view->saved
+                    || ngx_current_msec - wctx->saved
                        < NGX_REGISTRY_SAVE_INTERVAL))
             {
                 continue;
             }
 
-            job = ngx_registry_job_create(view);
+            job = ngx_registry_job_create(wctx);
             if (job == NULL) {
                 return;
             }
 
-            if (ngx_registry_snapshot_collect(&view->mirror, &job->rows)
+            if (ngx_registry_snapshot_collect(&wctx->mirror, &job->rows)
                 != NGX_OK)
             {
                 job->failed = "realloc()";
@@ -318,7 +319,7 @@ ngx_registry_store_gather(ngx_registry_link_ctx_t *links, ngx_uint_t n,
             }
 
             size += job->rows.len;
-            view->unsaved = 0;
+            wctx->unsaved = 0;
 
             job->next = ngx_registry_store.jobs;
             ngx_registry_store.jobs = job;
@@ -330,21 +331,21 @@ ngx_registry_store_gather(ngx_registry_link_ctx_t *links, ngx_uint_t n,
 static void
 ngx_registry_store_reap(void)
 {
-    ngx_registry_job_t   *job;
-    ngx_registry_view_t  *view;
+    ngx_registry_job_t        *job;
+    ngx_registry_watch_ctx_t  *wctx;
 
     while (ngx_registry_store.jobs) {
         job = ngx_registry_store.jobs;
         ngx_registry_store.jobs = job->next;
 
-        view = job->data;
-        view->saved = ngx_current_msec;
+        wctx = job->data;
+        wctx->saved = ngx_current_msec;
 
         if (job->saved) {
-            view->save_logged.kind = 0;
+            wctx->save_logged.kind = 0;
 
         } else {
-            view->unsaved = 1;
+            wctx->unsaved = 1;
         }
 
         if (job->failed) {
@@ -359,16 +360,16 @@ ngx_registry_store_reap(void)
 static void
 ngx_registry_job_complain(ngx_registry_job_t *job)
 {
-    ngx_registry_view_t *view = job->data;
+    ngx_registry_watch_ctx_t *wctx = job->data;
 
     u_char  *p, cause[NGX_REGISTRY_NOTE_LEN];
 
     p = ngx_strerror(job->err, cause, sizeof(cause));
 
-    if (ngx_registry_error_due(&view->save_logged, cause, p - cause)) {
-        ngx_registry_view_log(view, NGX_LOG_ERR,
-                              "%s for snapshot \"%s\" failed (%d: %*s)",
-                              job->failed, job->name, job->err, p - cause,
-                              cause);
+    if (ngx_registry_error_due(&wctx->save_logged, cause, p - cause)) {
+        ngx_registry_watch_log(wctx, NGX_LOG_ERR,
+                               "%s for snapshot \"%s\" failed (%d: %*s)",
+                               job->failed, job->name, job->err, p - cause,
+                               cause);
     }
 }

@@ -17,8 +17,8 @@
 
 /*
  * In the watcher process, each registry has a link.  A link has a feed
- * for each path that it follows, and a view for each watch.  Feeds fill
- * the views' mirrors, and a flush writes what changed to the zone.
+ * for each path that it follows, and a watch for each watch.  Feeds fill
+ * the watches' mirrors, and a flush writes what changed to the zone.
  */
 
 
@@ -97,11 +97,11 @@ typedef struct {
     unsigned                   siblings_listed:1;
     unsigned                   holding:1;  /* as last logged */
     unsigned                   unsaved:1;
-} ngx_registry_view_t;
+} ngx_registry_watch_ctx_t;
 
 
 typedef struct {
-    ngx_registry_view_t       *view;
+    ngx_registry_watch_ctx_t  *wctx;
     ngx_uint_t                 flags;      /* NGX_REGISTRY_SIBLING, or 0 */
 } ngx_registry_tap_t;
 
@@ -113,10 +113,10 @@ struct ngx_registry_link_ctx_s {
     ngx_registry_resolver_t   *resolver;
 
     ngx_queue_t                feeds;
-    ngx_registry_view_t       *views;
-    ngx_uint_t                 nviews;
+    ngx_registry_watch_ctx_t  *watches;
+    ngx_uint_t                 nwatches;
     ngx_uint_t                 nunwritten;
-    ngx_queue_t                dirty;      /* views */
+    ngx_queue_t                dirty;      /* watches */
 
     ngx_registry_state_e       state;
     ngx_registry_phase_e       phase;
@@ -152,8 +152,8 @@ struct ngx_registry_link_ctx_s {
 #define ngx_registry_feed_ctx_at(q)                                           \
     ngx_queue_data(q, ngx_registry_feed_ctx_t, queue)
 
-#define ngx_registry_view_of(m)                                               \
-    ngx_registry_container(m, ngx_registry_view_t, mirror)
+#define ngx_registry_watch_ctx_of(m)                                          \
+    ngx_registry_container(m, ngx_registry_watch_ctx_t, mirror)
 
 
 /* in the master: has nginx run the watcher as its helper process */
@@ -177,8 +177,8 @@ void ngx_registry_link_flush(ngx_event_t *ev);
 ngx_int_t ngx_registry_link_rewrite(ngx_registry_link_ctx_t *lctx);
 
 
-/* finds or adds the path's feed, and connects the view to it */
-ngx_registry_feed_ctx_t *ngx_registry_feed_tap(ngx_registry_view_t *view,
+/* finds or adds the path's feed, and connects the watch to it */
+ngx_registry_feed_ctx_t *ngx_registry_feed_tap(ngx_registry_watch_ctx_t *wctx,
     ngx_str_t *path, ngx_uint_t flags);
 
 void ngx_registry_feed_open(ngx_registry_feed_ctx_t *fctx);
@@ -187,24 +187,24 @@ void ngx_registry_feed_open(ngx_registry_feed_ctx_t *fctx);
 void ngx_registry_feed_close(ngx_registry_feed_ctx_t *fctx);
 
 
-ngx_int_t ngx_registry_view_init(ngx_registry_view_t *view,
+ngx_int_t ngx_registry_watch_init(ngx_registry_watch_ctx_t *wctx,
     ngx_registry_link_ctx_t *lctx, ngx_registry_watch_t *watch);
 
 /* sets its mirror's clocks for a change, and has it flushed afterwards */
-ngx_registry_mirror_t *ngx_registry_view_edit(ngx_registry_view_t *view);
+ngx_registry_mirror_t *ngx_registry_watch_edit(ngx_registry_watch_ctx_t *wctx);
 
-ngx_int_t ngx_registry_view_list(ngx_registry_view_t *view,
+ngx_int_t ngx_registry_watch_list(ngx_registry_watch_ctx_t *wctx,
     ngx_registry_item_t *items, ngx_uint_t n, ngx_uint_t flags);
 
 /* it gets no events until its next listing */
-void ngx_registry_view_pause(ngx_registry_view_t *view);
+void ngx_registry_watch_pause(ngx_registry_watch_ctx_t *wctx);
 
-void ngx_registry_view_fail(ngx_registry_view_t *view);
+void ngx_registry_watch_fail(ngx_registry_watch_ctx_t *wctx);
 
 /* returns NGX_AGAIN if fresh contact would show a member to be stale */
-ngx_int_t ngx_registry_view_tick(ngx_registry_view_t *view);
+ngx_int_t ngx_registry_watch_tick(ngx_registry_watch_ctx_t *wctx);
 
-void ngx_registry_view_settle(ngx_registry_view_t *view);
+void ngx_registry_watch_settle(ngx_registry_watch_ctx_t *wctx);
 
 
 ngx_int_t ngx_registry_name_added(ngx_registry_mirror_t *mirror,
@@ -217,9 +217,9 @@ void ngx_registry_target_removed(ngx_registry_target_t *target);
 
 
 void ngx_registry_store_start(ngx_cycle_t *cycle);
-void ngx_registry_store_load(ngx_registry_view_t *view);
+void ngx_registry_store_load(ngx_registry_watch_ctx_t *wctx);
 
-/* saves the views that are due, in the background */
+/* saves the watches that are due, in the background */
 void ngx_registry_store_save(ngx_registry_link_ctx_t *links, ngx_uint_t n);
 
 /* saves all that is unsaved, and waits; after SIGTERM, only briefly */
@@ -228,7 +228,7 @@ void ngx_registry_store_finish(ngx_registry_link_ctx_t *links, ngx_uint_t n);
 
 void ngx_cdecl ngx_registry_link_log(ngx_registry_link_ctx_t *lctx,
     ngx_uint_t level, const char *fmt, ...);
-void ngx_cdecl ngx_registry_view_log(ngx_registry_view_t *view,
+void ngx_cdecl ngx_registry_watch_log(ngx_registry_watch_ctx_t *wctx,
     ngx_uint_t level, const char *fmt, ...);
 ngx_uint_t ngx_registry_state_level(ngx_registry_state_e state);
 
@@ -236,7 +236,7 @@ void ngx_registry_log_member(ngx_registry_mirror_t *mirror,
     ngx_registry_row_t *row, ngx_registry_report_e what);
 
 /* for the removal of a key that the mirror did not have */
-void ngx_registry_log_stranger(ngx_registry_view_t *view, ngx_str_t *key,
+void ngx_registry_log_stranger(ngx_registry_watch_ctx_t *wctx, ngx_str_t *key,
     ngx_str_t *previous);
 
 void ngx_registry_error_set(ngx_registry_error_t *error, const char *fmt,

@@ -1,0 +1,357 @@
+
+/*
+ * Copyright (C) The ngx_registry_module authors
+ */
+
+
+#include <conf/ngx_registry_check.h>
+#include <watcher/ngx_registry_watcher.h>
+
+
+/* one watch in the watcher: its mirror, its state, and what time does to it */
+
+
+static ngx_int_t ngx_registry_watch_inherit(ngx_registry_watch_ctx_t *wctx);
+static void ngx_registry_watch_enter(ngx_registry_watch_ctx_t *wctx,
+    ngx_registry_state_e state);
+static void ngx_registry_watch_tap_siblings(ngx_registry_watch_ctx_t *wctx);
+static void ngx_registry_watch_log_hold(ngx_registry_watch_ctx_t *wctx);
+
+
+static const ngx_registry_mirror_hooks_t  ngx_registry_watch_hooks = {
+    ngx_registry_log_member,
+    ngx_registry_name_added,
+    ngx_registry_name_removed,
+    ngx_registry_target_added,
+    ngx_registry_target_removed
+};
+
+
+ngx_int_t
+ngx_registry_watch_init(ngx_registry_watch_ctx_t *wctx,
+    ngx_registry_link_ctx_t *lctx, ngx_registry_watch_t *watch)
+{
+    wctx->lctx = lctx;
+    wctx->watch = watch;
+    wctx->contact = ngx_current_msec;
+    wctx->saved = ngx_current_msec - 1000;
+
+    ngx_queue_init(&wctx->queue);
+    ngx_queue_init(&wctx->unwritten);
+    ngx_queue_init(&wctx->unlisted);
+
+    ngx_registry_mirror_init(&wctx->mirror, &watch->policy,
+                             &ngx_registry_watch_hooks);
+
+    if (watch->upstream->check) {
+        wctx->mirror.tallies = &watch->upstream->check->tallies;
+    }
+
+    wctx->fctx = ngx_registry_feed_tap(wctx, &watch->policy.path, 0);
+
+    if (wctx->fctx == NULL || ngx_registry_watch_inherit(wctx) != NGX_OK) {
+        return NGX_ERROR;
+    }
+
+    (void) ngx_registry_watch_edit(wctx);
+
+    if (!wctx->ready && wctx->mirror.nmembers == 0) {
+        ngx_registry_store_load(wctx);
+        wctx->ready = wctx->mirror.from_snapshot;
+    }
+
+    return NGX_OK;
+}
+
+
+/* takes over the rows and the state that the last watcher left in the zone */
+
+static ngx_int_t
+ngx_registry_watch_inherit(ngx_registry_watch_ctx_t *wctx)
+{
+    ngx_int_t                rc;
+    ngx_uint_t               slot;
+    ngx_registry_row_t      *row;
+    ngx_registry_table_t    *table;
+    ngx_registry_mirror_t   *mirror;
+    ngx_registry_reader_t    reader;
+    ngx_registry_summary_t   summary;
+
+    ngx_registry_reader_init(&reader, wctx->watch);
+
+    if (ngx_registry_reader_summary(&reader, &summary) != NGX_OK) {
+        return NGX_OK;
+    }
+
+    table = reader.table;
+    mirror = &wctx->mirror;
+
+    wctx->contact = reader.contact;
+    wctx->state = table->state;
+    wctx->ready = summary.ready;
+    wctx->holding = summary.holding;
+
+    if (wctx->state == NGX_REGISTRY_STOPPED) {
+        wctx->state = NGX_REGISTRY_CONNECTING;
+    }
+
+    wctx->lost = (wctx->state > NGX_REGISTRY_CONNECTED
+                  || summary.silence >= wctx->watch->registry->session_timeout
+                                        / 2);
+
+    /* nobody has aged since the last contact */
+
+    mirror->now = wctx->contact;
+    mirror->holding = table->holding;
+    mirror->hold_start = table->hold_start;
+
+    for ( ;; ) {
+        rc = ngx_registry_reader_next(&reader, &slot, &row);
+
+        if (rc != NGX_OK) {
+            break;
+        }
+
+        rc = row ? ngx_registry_mirror_adopt(mirror, row) : NGX_OK;
+
+        ngx_free(row);
+
+        if (rc != NGX_OK) {
+            break;
+        }
+    }
+
+    ngx_registry_reader_free(&reader);
+
+    mirror->from_snapshot = summary.from_snapshot;
+    mirror->listed = summary.ready
+                     && (!summary.from_snapshot || summary.holding);
+
+    wctx->unsaved = mirror->listed;
+
+    return (rc == NGX_ERROR) ? NGX_ERROR : NGX_OK;
+}
+
+
+ngx_registry_mirror_t *
+ngx_registry_watch_edit(ngx_registry_watch_ctx_t *wctx)
+{
+    ngx_time_t  *tp;
+
+    tp = ngx_timeofday();
+
+    wctx->mirror.now = ngx_current_msec;
+    wctx->mirror.wall = (int64_t) tp->sec * 1000 + tp->msec;
+
+    if (ngx_queue_empty(&wctx->queue)) {
+        ngx_queue_insert_tail(&wctx->lctx->dirty, &wctx->queue);
+        ngx_registry_link_touch(wctx->lctx);
+    }
+
+    return &wctx->mirror;
+}
+
+
+ngx_int_t
+ngx_registry_watch_list(ngx_registry_watch_ctx_t *wctx,
+    ngx_registry_item_t *items, ngx_uint_t n, ngx_uint_t flags)
+{
+    ngx_uint_t              first;
+    ngx_registry_mirror_t  *mirror;
+
+    mirror = ngx_registry_watch_edit(wctx);
+
+    if (flags & NGX_REGISTRY_SIBLING) {
+        wctx->siblings_listed = 1;
+        return ngx_registry_mirror_list(mirror, items, n, flags);
+    }
+
+    if (!wctx->following) {
+        ngx_registry_mirror_excuse(mirror,
+                             ngx_registry_elapsed(mirror->now, wctx->contact));
+        wctx->contact = mirror->now;
+    }
+
+    first = !mirror->listed;
+
+    if (ngx_registry_mirror_list(mirror, items, n,
+                                 wctx->lost ? NGX_REGISTRY_AFTER_LOSS : 0)
+        != NGX_OK)
+    {
+        return NGX_ERROR;
+    }
+
+    wctx->following = 1;
+    wctx->lost = 0;
+    wctx->unsaved |= first;
+
+    ngx_registry_watch_enter(wctx,
+             ngx_registry_session_next(wctx->state, NGX_REGISTRY_ON_CONTACT));
+
+    if (first && mirror->keys.count == mirror->nheld) {
+        ngx_registry_watch_log(wctx, NGX_LOG_WARN,
+                              "the first listing is empty; is the path right?");
+    }
+
+    return NGX_OK;
+}
+
+
+void
+ngx_registry_watch_pause(ngx_registry_watch_ctx_t *wctx)
+{
+    if (wctx->following) {
+        wctx->following = 0;
+        wctx->contact = wctx->lctx->contact;
+
+        (void) ngx_registry_watch_edit(wctx);
+    }
+}
+
+
+void
+ngx_registry_watch_fail(ngx_registry_watch_ctx_t *wctx)
+{
+    (void) ngx_registry_watch_edit(wctx);
+
+    ngx_registry_watch_enter(wctx,
+               ngx_registry_session_next(wctx->state, NGX_REGISTRY_ON_ERROR));
+}
+
+
+static void
+ngx_registry_watch_enter(ngx_registry_watch_ctx_t *wctx,
+    ngx_registry_state_e state)
+{
+    ngx_uint_t  alone;
+
+    if (state == wctx->state) {
+        return;
+    }
+
+    wctx->state = state;
+    wctx->lost |= (state != NGX_REGISTRY_CONNECTED);
+
+    (void) ngx_registry_watch_edit(wctx);
+
+    /* what befalls the whole registry is logged for it, not for each watch */
+
+    alone = (state != NGX_REGISTRY_CONNECTED
+             && wctx->lctx->state == NGX_REGISTRY_CONNECTED);
+
+    if (alone || wctx->alone) {
+        ngx_registry_watch_log(wctx, ngx_registry_state_level(state),
+                               "the watch is %V",
+                               &ngx_registry_state_names[state]);
+
+        wctx->alone = (state != NGX_REGISTRY_CONNECTED);
+    }
+}
+
+
+ngx_int_t
+ngx_registry_watch_tick(ngx_registry_watch_ctx_t *wctx)
+{
+    ngx_msec_t              now;
+    ngx_registry_mirror_t  *mirror;
+
+    now = ngx_current_msec;
+    mirror = &wctx->mirror;
+
+    if (mirror->holding
+        && ngx_registry_elapsed(now, mirror->hold_start)
+           >= wctx->watch->policy.hold)
+    {
+        ngx_registry_mirror_release(ngx_registry_watch_edit(wctx));
+    }
+
+    /* what found no room or no memory is tried again */
+
+    if (wctx->nunwritten || !ngx_queue_empty(&mirror->touched)
+        || ngx_registry_mirror_outdated(mirror))
+    {
+        (void) ngx_registry_watch_edit(wctx);
+    }
+
+    if (!wctx->following) {
+        ngx_registry_watch_enter(wctx,
+               ngx_registry_session_age(wctx->state,
+                                       ngx_registry_elapsed(now, wctx->contact),
+                                       wctx->watch->registry->session_timeout));
+        return NGX_OK;
+    }
+
+    /* a link that died unnoticed would look like heartbeats that stopped */
+
+    if (mirror->ageing
+        && (ngx_msec_int_t) (wctx->lctx->contact - mirror->deadline) >= 0)
+    {
+        ngx_registry_mirror_sweep(ngx_registry_watch_edit(wctx),
+                                  wctx->lctx->contact);
+    }
+
+    if (mirror->ageing && (ngx_msec_int_t) (now - mirror->deadline) >= 0) {
+        return NGX_AGAIN;
+    }
+
+    return NGX_OK;
+}
+
+
+void
+ngx_registry_watch_settle(ngx_registry_watch_ctx_t *wctx)
+{
+    ngx_registry_mirror_t  *mirror;
+
+    mirror = &wctx->mirror;
+
+    if (ngx_registry_mirror_settle(mirror) != NGX_OK) {
+        ngx_registry_watch_log(wctx, NGX_LOG_CRIT,
+                               "out of memory, some changes are delayed");
+    }
+
+    if (mirror->wants_siblings && wctx->siblings == NULL) {
+        ngx_registry_watch_tap_siblings(wctx);
+    }
+
+    if (mirror->listed && mirror->pending == 0
+        && (!mirror->wants_siblings || wctx->siblings_listed))
+    {
+        wctx->ready = 1;
+    }
+
+    if (wctx->holding != (mirror->holding != 0)) {
+        wctx->holding = !wctx->holding;
+        ngx_registry_watch_log_hold(wctx);
+    }
+}
+
+
+static void
+ngx_registry_watch_tap_siblings(ngx_registry_watch_ctx_t *wctx)
+{
+    ngx_str_t  path;
+    u_char     buf[NGX_REGISTRY_MAX_KEY + sizeof("members")];
+
+    path.data = buf;
+    path.len = ngx_registry_sibling_path(buf, &wctx->watch->policy.path) - buf;
+
+    wctx->siblings = ngx_registry_feed_tap(wctx, &path, NGX_REGISTRY_SIBLING);
+}
+
+
+static void
+ngx_registry_watch_log_hold(ngx_registry_watch_ctx_t *wctx)
+{
+    if (!wctx->holding) {
+        ngx_registry_watch_log(wctx, NGX_LOG_NOTICE, "the hold is over");
+        return;
+    }
+
+    ngx_registry_watch_log(wctx, NGX_LOG_WARN,
+                           "%s, holding %ui missing entries for up to %M ms",
+                           wctx->mirror.holding == NGX_REGISTRY_HOLD_LOSS
+                           ? "most members are missing after lost contact"
+                           : "the listing is empty",
+                           wctx->mirror.nheld, wctx->watch->policy.hold);
+}
