@@ -108,7 +108,7 @@ ngx_registry_watcher_start(ngx_cycle_t *cycle)
         return NGX_ERROR;
     }
 
-    ngx_registry_store_start(cycle);
+    ngx_registry_snapshot_store_start(cycle);
 
     for (i = 0; i < rcf->registries.nelts; i++) {
         rc = ngx_registry_link_create(&watcher->links[i], registries[i],
@@ -143,7 +143,7 @@ ngx_registry_watcher_save(ngx_event_t *ev)
 {
     ngx_registry_watcher_t *watcher = ev->data;
 
-    ngx_registry_store_save(watcher->links, watcher->nlinks);
+    ngx_registry_snapshot_store_save(watcher->links, watcher->nlinks);
     ngx_registry_timer_set(ev, NGX_REGISTRY_TICK);
 }
 
@@ -164,7 +164,7 @@ ngx_registry_watcher_stop(void)
     }
 
     ngx_registry_announce_stop();
-    ngx_registry_store_finish(watcher->links, n);
+    ngx_registry_snapshot_store_finish(watcher->links, n);
 }
 
 

@@ -56,7 +56,7 @@ ngx_registry_watch_init(ngx_registry_watch_ctx_t *wctx,
     (void) ngx_registry_watch_edit(wctx);
 
     if (!wctx->ready && wctx->mirror.nmembers == 0) {
-        ngx_registry_store_load(wctx);
+        ngx_registry_snapshot_store_load(wctx);
         wctx->ready = wctx->mirror.from_snapshot;
     }
 

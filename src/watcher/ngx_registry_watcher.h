@@ -216,14 +216,16 @@ ngx_int_t ngx_registry_target_added(ngx_registry_target_t *target);
 void ngx_registry_target_removed(ngx_registry_target_t *target);
 
 
-void ngx_registry_store_start(ngx_cycle_t *cycle);
-void ngx_registry_store_load(ngx_registry_watch_ctx_t *wctx);
+void ngx_registry_snapshot_store_start(ngx_cycle_t *cycle);
+void ngx_registry_snapshot_store_load(ngx_registry_watch_ctx_t *wctx);
 
 /* saves the watches that are due, in the background */
-void ngx_registry_store_save(ngx_registry_link_ctx_t *links, ngx_uint_t n);
+void ngx_registry_snapshot_store_save(ngx_registry_link_ctx_t *links,
+    ngx_uint_t n);
 
 /* saves all that is unsaved, and waits; after SIGTERM, only briefly */
-void ngx_registry_store_finish(ngx_registry_link_ctx_t *links, ngx_uint_t n);
+void ngx_registry_snapshot_store_finish(ngx_registry_link_ctx_t *links,
+    ngx_uint_t n);
 
 
 void ngx_cdecl ngx_registry_link_log(ngx_registry_link_ctx_t *lctx,

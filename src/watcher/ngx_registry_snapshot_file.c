@@ -6,7 +6,7 @@
 
 #include <mirror/ngx_registry_snapshot.h>
 #include <net/ngx_registry_thread.h>
-#include <watcher/ngx_registry_disk.h>
+#include <watcher/ngx_registry_snapshot_file.h>
 
 
 /*
@@ -16,7 +16,7 @@
 
 
 /* files that are on their way to the disk together share one journal commit */
-#define NGX_REGISTRY_DISK_GROUP  32
+#define NGX_REGISTRY_SNAPSHOT_GROUP  32
 
 
 typedef struct {
@@ -24,23 +24,23 @@ typedef struct {
     ngx_uint_t  running;
     ngx_uint_t  canceled;
     ngx_uint_t  done;
-} ngx_registry_disk_t;
+} ngx_registry_snapshot_file_t;
 
 
-static void *ngx_registry_disk_thread(void *data);
-static void ngx_registry_disk_begin(ngx_registry_job_t *job);
-static void ngx_registry_disk_fill(ngx_registry_job_t *job,
+static void *ngx_registry_snapshot_file_thread(void *data);
+static void ngx_registry_snapshot_file_begin(ngx_registry_job_t *job);
+static void ngx_registry_snapshot_file_fill(ngx_registry_job_t *job,
     ngx_registry_buf_t *file);
-static void ngx_registry_disk_end(ngx_registry_job_t *job);
-static void ngx_registry_disk_fail(ngx_registry_job_t *job, const char *call,
-    ngx_err_t err);
+static void ngx_registry_snapshot_file_end(ngx_registry_job_t *job);
+static void ngx_registry_snapshot_file_fail(ngx_registry_job_t *job,
+    const char *call, ngx_err_t err);
 
 
-static ngx_registry_disk_t  ngx_registry_disk;
+static ngx_registry_snapshot_file_t  ngx_registry_snapshot_file;
 
 
 ngx_int_t
-ngx_registry_disk_read(ngx_registry_job_t *job)
+ngx_registry_snapshot_file_read(ngx_registry_job_t *job)
 {
     u_char    *p;
     ssize_t    n;
@@ -77,33 +77,33 @@ ngx_registry_disk_read(ngx_registry_job_t *job)
 
 
 void
-ngx_registry_disk_write(ngx_registry_job_t *jobs)
+ngx_registry_snapshot_file_write(ngx_registry_job_t *jobs)
 {
-    ngx_err_t             err;
-    ngx_registry_disk_t  *disk;
+    ngx_err_t                      err;
+    ngx_registry_snapshot_file_t  *disk;
 
-    disk = &ngx_registry_disk;
+    disk = &ngx_registry_snapshot_file;
 
     disk->canceled = 0;
     disk->done = 0;
 
-    err = ngx_registry_thread_start(&disk->thread, ngx_registry_disk_thread,
-                                    jobs);
+    err = ngx_registry_thread_start(&disk->thread,
+                                    ngx_registry_snapshot_file_thread, jobs);
 
     disk->running = (err == 0);
 
     for ( /* void */ ; err && jobs; jobs = jobs->next) {
-        ngx_registry_disk_fail(jobs, "pthread_create()", err);
+        ngx_registry_snapshot_file_fail(jobs, "pthread_create()", err);
     }
 }
 
 
 ngx_uint_t
-ngx_registry_disk_busy(void)
+ngx_registry_snapshot_file_busy(void)
 {
-    ngx_registry_disk_t  *disk;
+    ngx_registry_snapshot_file_t  *disk;
 
-    disk = &ngx_registry_disk;
+    disk = &ngx_registry_snapshot_file;
 
     if (disk->running && __atomic_load_n(&disk->done, __ATOMIC_ACQUIRE)) {
         (void) pthread_join(disk->thread, NULL);
@@ -115,14 +115,14 @@ ngx_registry_disk_busy(void)
 
 
 void
-ngx_registry_disk_cancel(void)
+ngx_registry_snapshot_file_cancel(void)
 {
-    __atomic_store_n(&ngx_registry_disk.canceled, 1, __ATOMIC_RELAXED);
+    __atomic_store_n(&ngx_registry_snapshot_file.canceled, 1, __ATOMIC_RELAXED);
 }
 
 
 static void *
-ngx_registry_disk_thread(void *data)
+ngx_registry_snapshot_file_thread(void *data)
 {
     ngx_registry_job_t *job = data;
 
@@ -130,28 +130,29 @@ ngx_registry_disk_thread(void *data)
     ngx_registry_job_t  *next;
 
     while (job
-           && !__atomic_load_n(&ngx_registry_disk.canceled, __ATOMIC_RELAXED))
+           && !__atomic_load_n(&ngx_registry_snapshot_file.canceled,
+                               __ATOMIC_RELAXED))
     {
         next = job;
 
-        for (n = 0; next && n < NGX_REGISTRY_DISK_GROUP; n++) {
-            ngx_registry_disk_begin(next);
+        for (n = 0; next && n < NGX_REGISTRY_SNAPSHOT_GROUP; n++) {
+            ngx_registry_snapshot_file_begin(next);
             next = next->next;
         }
 
         for ( /* void */ ; job != next; job = job->next) {
-            ngx_registry_disk_end(job);
+            ngx_registry_snapshot_file_end(job);
         }
     }
 
-    __atomic_store_n(&ngx_registry_disk.done, 1, __ATOMIC_RELEASE);
+    __atomic_store_n(&ngx_registry_snapshot_file.done, 1, __ATOMIC_RELEASE);
 
     return NULL;
 }
 
 
 static void
-ngx_registry_disk_begin(ngx_registry_job_t *job)
+ngx_registry_snapshot_file_begin(ngx_registry_job_t *job)
 {
     ngx_registry_buf_t  file;
 
@@ -164,10 +165,10 @@ ngx_registry_disk_begin(ngx_registry_job_t *job)
     ngx_registry_buf_init(&file, NGX_REGISTRY_SNAPSHOT_MAX);
 
     if (ngx_registry_snapshot_encode(&job->rows, job->id, &file) == NGX_OK) {
-        ngx_registry_disk_fill(job, &file);
+        ngx_registry_snapshot_file_fill(job, &file);
 
     } else {
-        ngx_registry_disk_fail(job, "realloc()", NGX_ENOMEM);
+        ngx_registry_snapshot_file_fail(job, "realloc()", NGX_ENOMEM);
     }
 
     ngx_registry_buf_free(&file);
@@ -175,7 +176,8 @@ ngx_registry_disk_begin(ngx_registry_job_t *job)
 
 
 static void
-ngx_registry_disk_fill(ngx_registry_job_t *job, ngx_registry_buf_t *file)
+ngx_registry_snapshot_file_fill(ngx_registry_job_t *job,
+    ngx_registry_buf_t *file)
 {
     size_t   at;
     ssize_t  n;
@@ -184,7 +186,7 @@ ngx_registry_disk_fill(ngx_registry_job_t *job, ngx_registry_buf_t *file)
                             NGX_FILE_TRUNCATE, NGX_FILE_OWNER_ACCESS);
 
     if (job->fd == NGX_INVALID_FILE) {
-        ngx_registry_disk_fail(job, ngx_open_file_n, ngx_errno);
+        ngx_registry_snapshot_file_fail(job, ngx_open_file_n, ngx_errno);
         return;
     }
 
@@ -192,7 +194,7 @@ ngx_registry_disk_fill(ngx_registry_job_t *job, ngx_registry_buf_t *file)
         n = ngx_write_fd(job->fd, file->data + at, file->len - at);
 
         if (n == -1) {
-            ngx_registry_disk_fail(job, ngx_write_fd_n, ngx_errno);
+            ngx_registry_snapshot_file_fail(job, ngx_write_fd_n, ngx_errno);
             return;
         }
     }
@@ -204,24 +206,24 @@ ngx_registry_disk_fill(ngx_registry_job_t *job, ngx_registry_buf_t *file)
 
 
 static void
-ngx_registry_disk_end(ngx_registry_job_t *job)
+ngx_registry_snapshot_file_end(ngx_registry_job_t *job)
 {
     if (job->fd == NGX_INVALID_FILE) {
         return;
     }
 
     if (job->failed == NULL && fsync(job->fd) == -1) {
-        ngx_registry_disk_fail(job, "fsync()", ngx_errno);
+        ngx_registry_snapshot_file_fail(job, "fsync()", ngx_errno);
     }
 
     if (ngx_close_file(job->fd) == NGX_FILE_ERROR) {
-        ngx_registry_disk_fail(job, ngx_close_file_n, ngx_errno);
+        ngx_registry_snapshot_file_fail(job, ngx_close_file_n, ngx_errno);
     }
 
     if (job->failed == NULL
         && ngx_rename_file(job->temp, job->name) == NGX_FILE_ERROR)
     {
-        ngx_registry_disk_fail(job, ngx_rename_file_n, ngx_errno);
+        ngx_registry_snapshot_file_fail(job, ngx_rename_file_n, ngx_errno);
     }
 
     if (job->failed) {
@@ -234,7 +236,8 @@ ngx_registry_disk_end(ngx_registry_job_t *job)
 
 
 static void
-ngx_registry_disk_fail(ngx_registry_job_t *job, const char *call, ngx_err_t err)
+ngx_registry_snapshot_file_fail(ngx_registry_job_t *job, const char *call,
+    ngx_err_t err)
 {
     if (job->failed == NULL) {
         job->failed = call;

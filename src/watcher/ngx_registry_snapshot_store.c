@@ -5,7 +5,7 @@
 
 
 #include <mirror/ngx_registry_snapshot.h>
-#include <watcher/ngx_registry_disk.h>
+#include <watcher/ngx_registry_snapshot_file.h>
 #include <watcher/ngx_registry_watcher.h>
 
 #include <ngx_channel.h>
@@ -29,32 +29,32 @@ typedef struct {
     ngx_log_t           *log;
     ngx_registry_job_t  *jobs;
     ngx_msec_t           terminated;
-} ngx_registry_store_t;
+} ngx_registry_snapshot_store_t;
 
 
-static void ngx_registry_store_sweep(void);
+static void ngx_registry_snapshot_store_sweep(void);
 static ngx_registry_job_t *ngx_registry_job_create(
     ngx_registry_watch_ctx_t *wctx);
 static void ngx_registry_job_free(ngx_registry_job_t *job);
-static ngx_int_t ngx_registry_store_wait(void);
-static ngx_uint_t ngx_registry_store_terminated(void);
-static void ngx_registry_store_gather(ngx_registry_link_ctx_t *links,
+static ngx_int_t ngx_registry_snapshot_store_wait(void);
+static ngx_uint_t ngx_registry_snapshot_store_terminated(void);
+static void ngx_registry_snapshot_store_gather(ngx_registry_link_ctx_t *links,
     ngx_uint_t n, ngx_uint_t all);
-static void ngx_registry_store_reap(void);
+static void ngx_registry_snapshot_store_reap(void);
 static void ngx_registry_job_complain(ngx_registry_job_t *job);
 
 
-static ngx_registry_store_t  ngx_registry_store;
+static ngx_registry_snapshot_store_t  ngx_registry_snapshots;
 
 
 void
-ngx_registry_store_start(ngx_cycle_t *cycle)
+ngx_registry_snapshot_store_start(ngx_cycle_t *cycle)
 {
-    ngx_registry_store.dir = ngx_registry_get_conf(cycle)->state_path;
-    ngx_registry_store.log = cycle->log;
+    ngx_registry_snapshots.dir = ngx_registry_get_conf(cycle)->state_path;
+    ngx_registry_snapshots.log = cycle->log;
 
-    if (ngx_registry_store.dir.len) {
-        ngx_registry_store_sweep();
+    if (ngx_registry_snapshots.dir.len) {
+        ngx_registry_snapshot_store_sweep();
     }
 }
 
@@ -62,13 +62,13 @@ ngx_registry_store_start(ngx_cycle_t *cycle)
 /* removes the temporary files, "NAME.snapshot.PID", of watchers that died */
 
 static void
-ngx_registry_store_sweep(void)
+ngx_registry_snapshot_store_sweep(void)
 {
     u_char     *suffix;
     ngx_dir_t   dir;
     ngx_int_t   pid;
 
-    if (ngx_open_dir(&ngx_registry_store.dir, &dir) == NGX_ERROR) {
+    if (ngx_open_dir(&ngx_registry_snapshots.dir, &dir) == NGX_ERROR) {
         return;
     }
 
@@ -102,11 +102,11 @@ ngx_registry_job_create(ngx_registry_watch_ctx_t *wctx)
 
     registry = &wctx->watch->registry->name;
 
-    len = ngx_registry_store.dir.len + registry->len + sizeof("/-.snapshot.")
+    len = ngx_registry_snapshots.dir.len + registry->len + sizeof("/-.snapshot.")
           + 16 + NGX_INT64_LEN;
 
     job = ngx_calloc(sizeof(ngx_registry_job_t) + 2 * len,
-                     ngx_registry_store.log);
+                     ngx_registry_snapshots.log);
     if (job == NULL) {
         return NULL;
     }
@@ -117,7 +117,7 @@ ngx_registry_job_create(ngx_registry_watch_ctx_t *wctx)
     ngx_registry_buf_init(&job->rows, NGX_REGISTRY_SNAPSHOT_MAX);
 
     job->temp = ngx_sprintf(job->name, "%V/%V-%016xL.snapshot%Z",
-                            &ngx_registry_store.dir, registry, job->id);
+                            &ngx_registry_snapshots.dir, registry, job->id);
 
     ngx_sprintf(job->temp, "%s.%P%Z", job->name, ngx_pid);
 
@@ -134,14 +134,14 @@ ngx_registry_job_free(ngx_registry_job_t *job)
 
 
 void
-ngx_registry_store_load(ngx_registry_watch_ctx_t *wctx)
+ngx_registry_snapshot_store_load(ngx_registry_watch_ctx_t *wctx)
 {
     ngx_int_t            rc;
     ngx_str_t            file;
     const char          *error;
     ngx_registry_job_t  *job;
 
-    if (ngx_registry_store.dir.len == 0 || wctx->watch->drop) {
+    if (ngx_registry_snapshots.dir.len == 0 || wctx->watch->drop) {
         return;
     }
 
@@ -150,7 +150,7 @@ ngx_registry_store_load(ngx_registry_watch_ctx_t *wctx)
         return;
     }
 
-    rc = ngx_registry_disk_read(job);
+    rc = ngx_registry_snapshot_file_read(job);
 
     if (rc == NGX_ERROR) {
         ngx_registry_job_complain(job);
@@ -178,53 +178,53 @@ ngx_registry_store_load(ngx_registry_watch_ctx_t *wctx)
 
 
 void
-ngx_registry_store_save(ngx_registry_link_ctx_t *links, ngx_uint_t n)
+ngx_registry_snapshot_store_save(ngx_registry_link_ctx_t *links, ngx_uint_t n)
 {
-    if (ngx_registry_disk_busy()) {
+    if (ngx_registry_snapshot_file_busy()) {
         return;
     }
 
-    ngx_registry_store_reap();
-    ngx_registry_store_gather(links, n, 0);
+    ngx_registry_snapshot_store_reap();
+    ngx_registry_snapshot_store_gather(links, n, 0);
 
-    if (ngx_registry_store.jobs) {
-        ngx_registry_disk_write(ngx_registry_store.jobs);
+    if (ngx_registry_snapshots.jobs) {
+        ngx_registry_snapshot_file_write(ngx_registry_snapshots.jobs);
     }
 }
 
 
 void
-ngx_registry_store_finish(ngx_registry_link_ctx_t *links, ngx_uint_t n)
+ngx_registry_snapshot_store_finish(ngx_registry_link_ctx_t *links, ngx_uint_t n)
 {
     /* what waits to be written may be out of date, or a new watcher's now */
 
-    ngx_registry_disk_cancel();
+    ngx_registry_snapshot_file_cancel();
 
-    if (ngx_registry_store_wait() != NGX_OK) {
+    if (ngx_registry_snapshot_store_wait() != NGX_OK) {
         return;
     }
 
-    ngx_registry_store_gather(links, n, 1);
+    ngx_registry_snapshot_store_gather(links, n, 1);
 
-    if (ngx_registry_store.jobs) {
-        ngx_registry_disk_write(ngx_registry_store.jobs);
-        (void) ngx_registry_store_wait();
+    if (ngx_registry_snapshots.jobs) {
+        ngx_registry_snapshot_file_write(ngx_registry_snapshots.jobs);
+        (void) ngx_registry_snapshot_store_wait();
     }
 }
 
 
 static ngx_int_t
-ngx_registry_store_wait(void)
+ngx_registry_snapshot_store_wait(void)
 {
-    ngx_registry_store_t  *store;
+    ngx_registry_snapshot_store_t  *store;
 
-    store = &ngx_registry_store;
+    store = &ngx_registry_snapshots;
 
-    while (ngx_registry_disk_busy()) {
+    while (ngx_registry_snapshot_file_busy()) {
         ngx_msleep(NGX_REGISTRY_SAVE_STEP);
         ngx_time_update();
 
-        if (!ngx_registry_store_terminated()) {
+        if (!ngx_registry_snapshot_store_terminated()) {
             continue;
         }
 
@@ -241,7 +241,7 @@ ngx_registry_store_wait(void)
         }
     }
 
-    ngx_registry_store_reap();
+    ngx_registry_snapshot_store_reap();
 
     return NGX_OK;
 }
@@ -254,7 +254,7 @@ ngx_registry_store_wait(void)
  */
 
 static ngx_uint_t
-ngx_registry_store_terminated(void)
+ngx_registry_snapshot_store_terminated(void)
 {
     ngx_channel_t  ch;
 
@@ -275,7 +275,7 @@ ngx_registry_store_terminated(void)
 
 
 static void
-ngx_registry_store_gather(ngx_registry_link_ctx_t *links, ngx_uint_t n,
+ngx_registry_snapshot_store_gather(ngx_registry_link_ctx_t *links, ngx_uint_t n,
     ngx_uint_t all)
 {
     size_t                     size;
@@ -285,7 +285,7 @@ ngx_registry_store_gather(ngx_registry_link_ctx_t *links, ngx_uint_t n,
 
     size = 0;
 
-    for (i = 0; i < n && ngx_registry_store.dir.len; i++) {
+    for (i = 0; i < n && ngx_registry_snapshots.dir.len; i++) {
         for (k = 0; k < links[i].nwatches; k++) {
             wctx = &links[i].watches[k];
 
@@ -321,22 +321,22 @@ ngx_registry_store_gather(ngx_registry_link_ctx_t *links, ngx_uint_t n,
             size += job->rows.len;
             wctx->unsaved = 0;
 
-            job->next = ngx_registry_store.jobs;
-            ngx_registry_store.jobs = job;
+            job->next = ngx_registry_snapshots.jobs;
+            ngx_registry_snapshots.jobs = job;
         }
     }
 }
 
 
 static void
-ngx_registry_store_reap(void)
+ngx_registry_snapshot_store_reap(void)
 {
     ngx_registry_job_t        *job;
     ngx_registry_watch_ctx_t  *wctx;
 
-    while (ngx_registry_store.jobs) {
-        job = ngx_registry_store.jobs;
-        ngx_registry_store.jobs = job->next;
+    while (ngx_registry_snapshots.jobs) {
+        job = ngx_registry_snapshots.jobs;
+        ngx_registry_snapshots.jobs = job->next;
 
         wctx = job->data;
         wctx->saved = ngx_current_msec;

@@ -4,8 +4,8 @@
  */
 
 
-#ifndef _NGX_REGISTRY_DISK_H_INCLUDED_
-#define _NGX_REGISTRY_DISK_H_INCLUDED_
+#ifndef _NGX_REGISTRY_SNAPSHOT_FILE_H_INCLUDED_
+#define _NGX_REGISTRY_SNAPSHOT_FILE_H_INCLUDED_
 
 
 #include <base/ngx_registry_buf.h>
@@ -33,14 +33,14 @@ struct ngx_registry_job_s {
 
 
 /* reads the file into job->rows; NGX_DECLINED if there is none */
-ngx_int_t ngx_registry_disk_read(ngx_registry_job_t *job);
+ngx_int_t ngx_registry_snapshot_file_read(ngx_registry_job_t *job);
 
 /* the jobs belong to the writing thread until it is no longer busy */
-void ngx_registry_disk_write(ngx_registry_job_t *jobs);
-ngx_uint_t ngx_registry_disk_busy(void);
+void ngx_registry_snapshot_file_write(ngx_registry_job_t *jobs);
+ngx_uint_t ngx_registry_snapshot_file_busy(void);
 
 /* the jobs that the thread has not begun are neither saved nor failed */
-void ngx_registry_disk_cancel(void);
+void ngx_registry_snapshot_file_cancel(void);
 
 
-#endif /* _NGX_REGISTRY_DISK_H_INCLUDED_ */
+#endif /* _NGX_REGISTRY_SNAPSHOT_FILE_H_INCLUDED_ */
