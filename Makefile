@@ -33,7 +33,7 @@ WARNINGS = -Wall -Wextra -Wpointer-arith -Wno-unused-parameter -Werror
 # Code that calls only libc and yajl, and so runs without nginx.
 
 PURE = $(wildcard \
-    src/base/*.c src/record/*.c src/mirror/*.c src/types/*/*_reader.c \
+    src/base/*.c src/record/*.c src/mirror/*.c src/types/*/*_parse.c \
     src/announce/*_ledger.c src/*/*_points.c src/types/sql/*_clients.c)
 
 PURE_OBJECTS = $(PURE:%.c=$(BUILD)/pure/%.o)

@@ -5,7 +5,7 @@
 
 
 #include <base/ngx_registry_hash.h>
-#include <types/etcd/ngx_registry_etcd_reader.h>
+#include <types/etcd/ngx_registry_etcd_parse.h>
 
 
 /* a reply must read the same whole, byte by byte, and in uneven pieces */
@@ -88,11 +88,11 @@ read_in_pieces(const uint8_t *data, size_t size, size_t piece)
     size_t                       i, len;
     u_char                      *copy;
     outcome_t                    outcome;
-    ngx_registry_etcd_reader_t  *r;
+    ngx_registry_etcd_parser_t  *r;
 
     ngx_memzero(&outcome, sizeof(outcome));
 
-    r = ngx_registry_etcd_reader_create(on_entry, on_message, &outcome);
+    r = ngx_registry_etcd_parser_create(on_entry, on_message, &outcome);
     require(r);
 
     /* each piece has memory of its own, so that overruns are seen */
@@ -104,19 +104,19 @@ read_in_pieces(const uint8_t *data, size_t size, size_t piece)
         require(copy);
 
         ngx_memcpy(copy, data + i, len);
-        outcome.failed = (ngx_registry_etcd_reader_feed(r, copy, len) != NULL);
+        outcome.failed = (ngx_registry_etcd_parser_feed(r, copy, len) != NULL);
 
         free(copy);
     }
 
-    if (ngx_registry_etcd_reader_end(r)) {
+    if (ngx_registry_etcd_parser_end(r)) {
         outcome.failed = 1;
 
     } else {
         require(!outcome.failed);
     }
 
-    ngx_registry_etcd_reader_free(r);
+    ngx_registry_etcd_parser_free(r);
 
     return outcome;
 }

@@ -4,7 +4,7 @@
  */
 
 
-#include <types/rest/ngx_registry_rest_reader.h>
+#include <types/rest/ngx_registry_rest_parse.h>
 
 
 /* whatever Nacos, Consul or Kubernetes says, an item's value is an object */

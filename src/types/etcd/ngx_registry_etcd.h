@@ -10,7 +10,7 @@
 
 #include <base/ngx_registry_json.h>
 #include <net/ngx_registry_curl.h>
-#include <types/etcd/ngx_registry_etcd_reader.h>
+#include <types/etcd/ngx_registry_etcd_parse.h>
 
 
 /* the watch, the listings, and one for every other call */
@@ -39,7 +39,7 @@ typedef struct ngx_registry_etcd_call_s  ngx_registry_etcd_call_t;
 typedef struct {
     ngx_int_t                      code;
     const char                    *cause;      /* unless the code is OK */
-    ngx_registry_json_t           *json;       /* if it is, without a reader */
+    ngx_registry_json_t           *json;       /* if it is, without a parser */
     int64_t                        revision;   /* of that document's header */
 } ngx_registry_etcd_result_t;
 
@@ -57,7 +57,7 @@ struct ngx_registry_etcd_call_s {
     void                          *data;
 
     /* optional: a good reply goes through it as it arrives */
-    ngx_registry_etcd_reader_t    *reader;
+    ngx_registry_etcd_parser_t    *parser;
 
     /* private */
     ngx_registry_etcd_t           *etcd;
@@ -103,7 +103,7 @@ typedef struct {
 
 typedef struct {
     ngx_registry_curl_request_t    request;
-    ngx_registry_etcd_reader_t    *reader;
+    ngx_registry_etcd_parser_t    *parser;
     ngx_registry_hash_t            watches;
     ngx_uint_t                     token;
 
@@ -155,7 +155,7 @@ void ngx_registry_etcd_call(ngx_registry_etcd_call_t *call);
 #define ngx_registry_etcd_call_busy(call)                                     \
     ((call)->parked || ngx_registry_curl_busy(&(call)->request))
 
-/* also frees the body and the reader; the call may be used again */
+/* also frees the body and the parser; the call may be used again */
 void ngx_registry_etcd_call_cancel(ngx_registry_etcd_call_t *call);
 
 /* gets a token, if there is a user; calls that are made meanwhile wait */

@@ -64,8 +64,8 @@ ngx_registry_etcd_call_cancel(ngx_registry_etcd_call_t *call)
     ngx_registry_curl_cancel(&call->request);
     ngx_registry_buf_free(&call->body);
 
-    ngx_registry_etcd_reader_free(call->reader);
-    call->reader = NULL;
+    ngx_registry_etcd_parser_free(call->parser);
+    call->parser = NULL;
 }
 
 
@@ -105,7 +105,7 @@ ngx_registry_etcd_send(ngx_registry_etcd_call_t *call)
     options.idle_timeout = etcd->link->registry->session_timeout;
     options.timeout = options.idle_timeout * NGX_REGISTRY_ETCD_PATIENCE;
     options.done = ngx_registry_etcd_done;
-    options.stream = call->reader ? ngx_registry_etcd_piece : NULL;
+    options.stream = call->parser ? ngx_registry_etcd_piece : NULL;
     options.data = call;
 
     call->token = etcd->token_number;
@@ -150,7 +150,7 @@ ngx_registry_etcd_piece(ngx_registry_curl_request_t *r,
 
     ngx_memzero(&result, sizeof(ngx_registry_etcd_result_t));
 
-    result.cause = ngx_registry_etcd_reader_feed(call->reader, reply->body.data,
+    result.cause = ngx_registry_etcd_parser_feed(call->parser, reply->body.data,
                                                  reply->body.len);
     if (result.cause) {
         result.code = NGX_REGISTRY_ETCD_NO_ANSWER;
@@ -173,8 +173,8 @@ ngx_registry_etcd_done(ngx_registry_curl_request_t *r,
 
     ngx_registry_etcd_result(reply, &doc, cause, &result);
 
-    if (call->reader && reply->error == NULL && reply->status == 200) {
-        result.cause = ngx_registry_etcd_reader_end(call->reader);
+    if (call->parser && reply->error == NULL && reply->status == 200) {
+        result.cause = ngx_registry_etcd_parser_end(call->parser);
         result.code = result.cause ? NGX_REGISTRY_ETCD_NO_ANSWER
                                    : NGX_REGISTRY_ETCD_OK;
     }

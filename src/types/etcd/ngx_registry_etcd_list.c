@@ -153,10 +153,10 @@ ngx_registry_etcd_list_page(ngx_registry_etcd_listing_t *ls)
     ngx_registry_etcd_call_cancel(&ls->call);
     ngx_memzero(&ls->page, sizeof(ngx_registry_etcd_message_t));
 
-    ls->call.reader = ngx_registry_etcd_reader_create(
+    ls->call.parser = ngx_registry_etcd_parser_create(
                                             ngx_registry_etcd_list_entry,
                                             ngx_registry_etcd_list_message, ls);
-    if (ls->call.reader == NULL) {
+    if (ls->call.parser == NULL) {
         ngx_registry_etcd_fail(ls->call.etcd, NULL, "out of memory");
         return;
     }

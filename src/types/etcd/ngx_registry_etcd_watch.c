@@ -65,12 +65,12 @@ ngx_registry_etcd_watch_open(ngx_registry_etcd_t *etcd)
 
     s = &etcd->stream;
 
-    ngx_registry_etcd_reader_free(s->reader);
+    ngx_registry_etcd_parser_free(s->parser);
 
-    s->reader = ngx_registry_etcd_reader_create(ngx_registry_etcd_watch_event,
+    s->parser = ngx_registry_etcd_parser_create(ngx_registry_etcd_watch_event,
                                                 ngx_registry_etcd_watch_message,
                                                 etcd);
-    if (s->reader == NULL) {
+    if (s->parser == NULL) {
         ngx_registry_etcd_fail(etcd, NULL, "out of memory");
         return;
     }
@@ -234,8 +234,8 @@ ngx_registry_etcd_watch_close(ngx_registry_etcd_t *etcd)
     ngx_registry_curl_cancel(&etcd->stream.request);
     ngx_registry_hash_free(&etcd->stream.watches);
 
-    ngx_registry_etcd_reader_free(etcd->stream.reader);
-    etcd->stream.reader = NULL;
+    ngx_registry_etcd_parser_free(etcd->stream.parser);
+    etcd->stream.parser = NULL;
 }
 
 
@@ -273,7 +273,7 @@ ngx_registry_etcd_watch_piece(ngx_registry_curl_request_t *r,
 
     etcd->stream.heard = ngx_current_msec;
 
-    error = ngx_registry_etcd_reader_feed(etcd->stream.reader, reply->body.data,
+    error = ngx_registry_etcd_parser_feed(etcd->stream.parser, reply->body.data,
                                           reply->body.len);
     if (error) {
         ngx_registry_etcd_fail(etcd, "watch", error);
@@ -293,7 +293,7 @@ ngx_registry_etcd_watch_done(ngx_registry_curl_request_t *r,
     ngx_registry_etcd_result_t  result;
 
     if (reply->error == NULL && reply->status == 200) {
-        cause = ngx_registry_etcd_reader_end(etcd->stream.reader);
+        cause = ngx_registry_etcd_parser_end(etcd->stream.parser);
 
         ngx_registry_etcd_fail(etcd, "watch",
                                cause ? cause : "the server ended the stream");

@@ -8,7 +8,7 @@
 #define _NGX_REGISTRY_FILE_COPY_H_INCLUDED_
 
 
-#include <types/file/ngx_registry_file_reader.h>
+#include <types/file/ngx_registry_file_parse.h>
 #include <watcher/ngx_registry_type.h>
 
 

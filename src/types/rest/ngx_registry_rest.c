@@ -184,7 +184,7 @@ ngx_registry_rest_failed(ngx_registry_feed_t *feed,
 
 ngx_int_t
 ngx_registry_rest_list(ngx_registry_feed_t *feed, ngx_str_t *body,
-    ngx_registry_rest_read_pt reader)
+    ngx_registry_rest_read_pt parser)
 {
     ngx_int_t                rc;
     ngx_registry_json_doc_t  doc;
@@ -196,7 +196,7 @@ ngx_registry_rest_list(ngx_registry_feed_t *feed, ngx_str_t *body,
         ngx_registry_rest_out_init(&out, ngx_registry_rest_item, feed);
         ngx_registry_feed_list_begin(feed);
 
-        rc = reader(feed, &out, doc.root);
+        rc = parser(feed, &out, doc.root);
 
         ngx_registry_rest_out_free(&out);
         ngx_registry_json_free(&doc);

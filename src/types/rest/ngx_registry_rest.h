@@ -9,7 +9,7 @@
 
 
 #include <net/ngx_registry_curl.h>
-#include <types/rest/ngx_registry_rest_reader.h>
+#include <types/rest/ngx_registry_rest_parse.h>
 
 
 /* what the types that ask for JSON documents over HTTP have in common */
@@ -67,9 +67,9 @@ void ngx_registry_rest_failed(ngx_registry_feed_t *feed,
 
 /* reports the body as a listing, or fails the feed and returns NGX_ERROR */
 ngx_int_t ngx_registry_rest_list(ngx_registry_feed_t *feed, ngx_str_t *body,
-    ngx_registry_rest_read_pt reader);
+    ngx_registry_rest_read_pt parser);
 
-/* a reader of Consul's KV; the keys get a leading slash */
+/* a parser of Consul's KV; the keys get a leading slash */
 ngx_int_t ngx_registry_consul_read_kv(ngx_registry_rest_out_t *out,
     ngx_str_t *path, ngx_registry_json_t *root);
 

@@ -4,8 +4,8 @@
  */
 
 
-#ifndef _NGX_REGISTRY_REST_READER_H_INCLUDED_
-#define _NGX_REGISTRY_REST_READER_H_INCLUDED_
+#ifndef _NGX_REGISTRY_REST_PARSE_H_INCLUDED_
+#define _NGX_REGISTRY_REST_PARSE_H_INCLUDED_
 
 
 #include <base/ngx_registry_json.h>
@@ -13,7 +13,7 @@
 
 
 /*
- * Readers turn the replies of Nacos, Consul and Kubernetes into items.  They
+ * Parsers turn the replies of Nacos, Consul and Kubernetes into items.  They
  * return NGX_DECLINED for a document of the wrong shape, and NGX_ERROR if
  * memory ran out or the handler failed.
  */
@@ -96,4 +96,4 @@ ngx_int_t ngx_registry_kubernetes_read(ngx_registry_rest_out_t *out,
 ngx_str_t ngx_registry_kubernetes_service(ngx_registry_json_t *slice);
 
 
-#endif /* _NGX_REGISTRY_REST_READER_H_INCLUDED_ */
+#endif /* _NGX_REGISTRY_REST_PARSE_H_INCLUDED_ */

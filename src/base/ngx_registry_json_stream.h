@@ -4,8 +4,8 @@
  */
 
 
-#ifndef _NGX_REGISTRY_STREAM_READER_H_INCLUDED_
-#define _NGX_REGISTRY_STREAM_READER_H_INCLUDED_
+#ifndef _NGX_REGISTRY_JSON_STREAM_H_INCLUDED_
+#define _NGX_REGISTRY_JSON_STREAM_H_INCLUDED_
 
 
 #include <base/ngx_registry_buf.h>
@@ -28,20 +28,20 @@ typedef struct {
 
     /* for the callbacks: this empty string stands for one that is too long */
     unsigned             clipped:1;
-} ngx_registry_stream_reader_t;
+} ngx_registry_json_stream_t;
 
 
-ngx_int_t ngx_registry_stream_reader_init(ngx_registry_stream_reader_t *s,
+ngx_int_t ngx_registry_json_stream_init(ngx_registry_json_stream_t *s,
     const yajl_callbacks *callbacks, void *data, size_t max_string);
 
 /*
  * Returns NGX_DECLINED if the text is not JSON or a callback stopped it, and
  * NGX_ERROR if memory ran out.
  */
-ngx_int_t ngx_registry_stream_reader_feed(ngx_registry_stream_reader_t *s,
+ngx_int_t ngx_registry_json_stream_feed(ngx_registry_json_stream_t *s,
     u_char *p, size_t len);
 
-void ngx_registry_stream_reader_free(ngx_registry_stream_reader_t *s);
+void ngx_registry_json_stream_free(ngx_registry_json_stream_t *s);
 
 
-#endif /* _NGX_REGISTRY_STREAM_READER_H_INCLUDED_ */
+#endif /* _NGX_REGISTRY_JSON_STREAM_H_INCLUDED_ */

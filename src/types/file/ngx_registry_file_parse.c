@@ -5,7 +5,7 @@
 
 
 #include <base/ngx_registry_json.h>
-#include <types/file/ngx_registry_file_reader.h>
+#include <types/file/ngx_registry_file_parse.h>
 
 #include <iconv.h>
 

@@ -4,8 +4,8 @@
  */
 
 
-#ifndef _NGX_REGISTRY_FILE_READER_H_INCLUDED_
-#define _NGX_REGISTRY_FILE_READER_H_INCLUDED_
+#ifndef _NGX_REGISTRY_FILE_PARSE_H_INCLUDED_
+#define _NGX_REGISTRY_FILE_PARSE_H_INCLUDED_
 
 
 #include <base/ngx_registry_buf.h>
@@ -38,4 +38,4 @@ const char *ngx_registry_file_split(ngx_str_t *text,
     void *data);
 
 
-#endif /* _NGX_REGISTRY_FILE_READER_H_INCLUDED_ */
+#endif /* _NGX_REGISTRY_FILE_PARSE_H_INCLUDED_ */

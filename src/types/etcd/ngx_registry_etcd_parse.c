@@ -4,14 +4,14 @@
  */
 
 
-#include <base/ngx_registry_stream_reader.h>
-#include <types/etcd/ngx_registry_etcd_reader.h>
+#include <base/ngx_registry_json_stream.h>
+#include <types/etcd/ngx_registry_etcd_parse.h>
 
 
 #define NGX_REGISTRY_ETCD_KEEP  (64 * 1024)
 
 
-/* what a JSON value is to the reader: objects, then arrays, then scalars */
+/* what a JSON value is to the parser: objects, then arrays, then scalars */
 
 typedef enum {
     NGX_REGISTRY_ETCD_OTHER = 0,
@@ -64,8 +64,8 @@ typedef struct {
 } ngx_registry_etcd_kept_t;
 
 
-struct ngx_registry_etcd_reader_s {
-    ngx_registry_stream_reader_t   stream;
+struct ngx_registry_etcd_parser_s {
+    ngx_registry_json_stream_t     stream;
     const char                    *error;
 
     ngx_registry_etcd_entry_pt     on_entry;
@@ -92,19 +92,19 @@ static int ngx_registry_etcd_on_name(void *data, const u_char *p, size_t len);
 static int ngx_registry_etcd_on_array(void *data);
 static int ngx_registry_etcd_on_end(void *data);
 static ngx_registry_etcd_role_e ngx_registry_etcd_role(
-    ngx_registry_etcd_reader_t *r);
-static int ngx_registry_etcd_enter(ngx_registry_etcd_reader_t *r,
+    ngx_registry_etcd_parser_t *r);
+static int ngx_registry_etcd_enter(ngx_registry_etcd_parser_t *r,
     ngx_registry_etcd_role_e role);
-static int ngx_registry_etcd_read_integer(ngx_registry_etcd_reader_t *r,
+static int ngx_registry_etcd_read_integer(ngx_registry_etcd_parser_t *r,
     const u_char *p, size_t len);
-static int ngx_registry_etcd_read_value(ngx_registry_etcd_reader_t *r,
+static int ngx_registry_etcd_read_value(ngx_registry_etcd_parser_t *r,
     const u_char *p, size_t len);
-static int ngx_registry_etcd_decode(ngx_registry_etcd_reader_t *r,
+static int ngx_registry_etcd_decode(ngx_registry_etcd_parser_t *r,
     const u_char *p, size_t len, size_t *offset, ngx_str_t *str);
-static int ngx_registry_etcd_keep(ngx_registry_etcd_reader_t *r);
-static int ngx_registry_etcd_flush(ngx_registry_etcd_reader_t *r);
-static int ngx_registry_etcd_end_message(ngx_registry_etcd_reader_t *r);
-static int ngx_registry_etcd_stop(ngx_registry_etcd_reader_t *r,
+static int ngx_registry_etcd_keep(ngx_registry_etcd_parser_t *r);
+static int ngx_registry_etcd_flush(ngx_registry_etcd_parser_t *r);
+static int ngx_registry_etcd_end_message(ngx_registry_etcd_parser_t *r);
+static int ngx_registry_etcd_stop(ngx_registry_etcd_parser_t *r,
     const char *error);
 
 
@@ -176,13 +176,13 @@ static const char  ngx_registry_etcd_foreign[] = "the reply is not etcd's";
 static const char  ngx_registry_etcd_no_memory[] = "out of memory";
 
 
-ngx_registry_etcd_reader_t *
-ngx_registry_etcd_reader_create(ngx_registry_etcd_entry_pt on_entry,
+ngx_registry_etcd_parser_t *
+ngx_registry_etcd_parser_create(ngx_registry_etcd_entry_pt on_entry,
     ngx_registry_etcd_message_pt on_message, void *data)
 {
-    ngx_registry_etcd_reader_t  *r;
+    ngx_registry_etcd_parser_t  *r;
 
-    r = calloc(1, sizeof(ngx_registry_etcd_reader_t));
+    r = calloc(1, sizeof(ngx_registry_etcd_parser_t));
     if (r == NULL) {
         return NULL;
     }
@@ -195,12 +195,12 @@ ngx_registry_etcd_reader_create(ngx_registry_etcd_entry_pt on_entry,
     ngx_registry_buf_init(&r->bytes, NGX_REGISTRY_ETCD_BATCH
                                      + NGX_REGISTRY_ETCD_MAX_STRING);
 
-    if (ngx_registry_stream_reader_init(&r->stream,
-                                        &ngx_registry_etcd_callbacks, r,
-                                        NGX_REGISTRY_ETCD_MAX_STRING)
+    if (ngx_registry_json_stream_init(&r->stream,
+                                      &ngx_registry_etcd_callbacks, r,
+                                      NGX_REGISTRY_ETCD_MAX_STRING)
         != NGX_OK)
     {
-        ngx_registry_etcd_reader_free(r);
+        ngx_registry_etcd_parser_free(r);
         return NULL;
     }
 
@@ -209,10 +209,10 @@ ngx_registry_etcd_reader_create(ngx_registry_etcd_entry_pt on_entry,
 
 
 void
-ngx_registry_etcd_reader_free(ngx_registry_etcd_reader_t *r)
+ngx_registry_etcd_parser_free(ngx_registry_etcd_parser_t *r)
 {
     if (r) {
-        ngx_registry_stream_reader_free(&r->stream);
+        ngx_registry_json_stream_free(&r->stream);
         ngx_registry_buf_free(&r->kept);
         ngx_registry_buf_free(&r->bytes);
         ngx_free(r);
@@ -221,7 +221,7 @@ ngx_registry_etcd_reader_free(ngx_registry_etcd_reader_t *r)
 
 
 const char *
-ngx_registry_etcd_reader_feed(ngx_registry_etcd_reader_t *r, u_char *p,
+ngx_registry_etcd_parser_feed(ngx_registry_etcd_parser_t *r, u_char *p,
     size_t len)
 {
     ngx_int_t  rc;
@@ -237,7 +237,7 @@ ngx_registry_etcd_reader_feed(ngx_registry_etcd_reader_t *r, u_char *p,
 
     r->message.size += len;
 
-    rc = ngx_registry_stream_reader_feed(&r->stream, p, len);
+    rc = ngx_registry_json_stream_feed(&r->stream, p, len);
 
     if (rc != NGX_OK && r->error == NULL) {
         r->error = (rc == NGX_ERROR) ? ngx_registry_etcd_no_memory
@@ -249,11 +249,11 @@ ngx_registry_etcd_reader_feed(ngx_registry_etcd_reader_t *r, u_char *p,
 
 
 const char *
-ngx_registry_etcd_reader_end(ngx_registry_etcd_reader_t *r)
+ngx_registry_etcd_parser_end(ngx_registry_etcd_parser_t *r)
 {
     if (r->error == NULL
         && (r->depth || r->stream.in_string
-            || (ngx_registry_stream_reader_feed(&r->stream, (u_char *) " ", 1)
+            || (ngx_registry_json_stream_feed(&r->stream, (u_char *) " ", 1)
                 != NGX_OK)))
     {
         r->error = "the reply ends in the middle of a message";
@@ -264,7 +264,7 @@ ngx_registry_etcd_reader_end(ngx_registry_etcd_reader_t *r)
 
 
 static ngx_registry_etcd_role_e
-ngx_registry_etcd_role(ngx_registry_etcd_reader_t *r)
+ngx_registry_etcd_role(ngx_registry_etcd_parser_t *r)
 {
     if (r->depth == 0) {
         return NGX_REGISTRY_ETCD_TOP;
@@ -290,7 +290,7 @@ ngx_registry_etcd_role(ngx_registry_etcd_reader_t *r)
 static int
 ngx_registry_etcd_on_name(void *data, const u_char *p, size_t len)
 {
-    ngx_registry_etcd_reader_t  *r = data;
+    ngx_registry_etcd_parser_t  *r = data;
 
     ngx_registry_etcd_role_e          parent;
     const ngx_registry_etcd_field_t  *f;
@@ -318,7 +318,7 @@ ngx_registry_etcd_on_name(void *data, const u_char *p, size_t len)
 static int
 ngx_registry_etcd_on_object(void *data)
 {
-    ngx_registry_etcd_reader_t  *r = data;
+    ngx_registry_etcd_parser_t  *r = data;
 
     ngx_registry_etcd_role_e  role;
 
@@ -372,7 +372,7 @@ ngx_registry_etcd_on_array(void *data)
 
 
 static int
-ngx_registry_etcd_enter(ngx_registry_etcd_reader_t *r,
+ngx_registry_etcd_enter(ngx_registry_etcd_parser_t *r,
     ngx_registry_etcd_role_e role)
 {
     if (r->depth == NGX_REGISTRY_MAX_DEPTH) {
@@ -388,7 +388,7 @@ ngx_registry_etcd_enter(ngx_registry_etcd_reader_t *r,
 static int
 ngx_registry_etcd_on_end(void *data)
 {
-    ngx_registry_etcd_reader_t  *r = data;
+    ngx_registry_etcd_parser_t  *r = data;
 
     switch (r->stack[--r->depth]) {
 
@@ -426,7 +426,7 @@ ngx_registry_etcd_on_null(void *data)
 static int
 ngx_registry_etcd_on_boolean(void *data, int value)
 {
-    ngx_registry_etcd_reader_t  *r = data;
+    ngx_registry_etcd_parser_t  *r = data;
 
     switch (ngx_registry_etcd_role(r)) {
 
@@ -461,7 +461,7 @@ ngx_registry_etcd_on_number(void *data, const char *p, size_t len)
 static int
 ngx_registry_etcd_on_string(void *data, const u_char *p, size_t len)
 {
-    ngx_registry_etcd_reader_t  *r = data;
+    ngx_registry_etcd_parser_t  *r = data;
 
     ngx_registry_etcd_kept_t  *k;
 
@@ -502,7 +502,7 @@ ngx_registry_etcd_on_string(void *data, const u_char *p, size_t len)
 
 
 static int
-ngx_registry_etcd_read_integer(ngx_registry_etcd_reader_t *r, const u_char *p,
+ngx_registry_etcd_read_integer(ngx_registry_etcd_parser_t *r, const u_char *p,
     size_t len)
 {
     size_t                    i, start;
@@ -575,7 +575,7 @@ ngx_registry_etcd_read_integer(ngx_registry_etcd_reader_t *r, const u_char *p,
 
 
 static int
-ngx_registry_etcd_read_value(ngx_registry_etcd_reader_t *r, const u_char *p,
+ngx_registry_etcd_read_value(ngx_registry_etcd_parser_t *r, const u_char *p,
     size_t len)
 {
     ngx_uint_t                 too_large;
@@ -607,7 +607,7 @@ ngx_registry_etcd_read_value(ngx_registry_etcd_reader_t *r, const u_char *p,
 
 
 static int
-ngx_registry_etcd_decode(ngx_registry_etcd_reader_t *r, const u_char *p,
+ngx_registry_etcd_decode(ngx_registry_etcd_parser_t *r, const u_char *p,
     size_t len, size_t *offset, ngx_str_t *str)
 {
     size_t     i;
@@ -662,7 +662,7 @@ ngx_registry_etcd_decode(ngx_registry_etcd_reader_t *r, const u_char *p,
 
 
 static int
-ngx_registry_etcd_keep(ngx_registry_etcd_reader_t *r)
+ngx_registry_etcd_keep(ngx_registry_etcd_parser_t *r)
 {
     if (r->current.entry.item.key.len == 0) {
         return ngx_registry_etcd_stop(r, "an entry has no readable key");
@@ -684,7 +684,7 @@ ngx_registry_etcd_keep(ngx_registry_etcd_reader_t *r)
 
 
 static int
-ngx_registry_etcd_flush(ngx_registry_etcd_reader_t *r)
+ngx_registry_etcd_flush(ngx_registry_etcd_parser_t *r)
 {
     size_t                     i;
     ngx_registry_etcd_kept_t  *k;
@@ -716,7 +716,7 @@ ngx_registry_etcd_flush(ngx_registry_etcd_reader_t *r)
 
 
 static int
-ngx_registry_etcd_end_message(ngx_registry_etcd_reader_t *r)
+ngx_registry_etcd_end_message(ngx_registry_etcd_parser_t *r)
 {
     if (!ngx_registry_etcd_flush(r)) {
         return 0;
@@ -740,7 +740,7 @@ ngx_registry_etcd_end_message(ngx_registry_etcd_reader_t *r)
 
 
 static int
-ngx_registry_etcd_stop(ngx_registry_etcd_reader_t *r, const char *error)
+ngx_registry_etcd_stop(ngx_registry_etcd_parser_t *r, const char *error)
 {
     r->error = error;
 

@@ -4,7 +4,7 @@
  */
 
 
-#include <base/ngx_registry_stream_reader.h>
+#include <base/ngx_registry_json_stream.h>
 
 
 /* of numbers, punctuation and white space in a row */
@@ -13,19 +13,19 @@
 #define NGX_REGISTRY_STREAM_KEEP      (64 * 1024)
 
 
-static u_char *ngx_registry_stream_reader_close(ngx_registry_stream_reader_t *s,
+static u_char *ngx_registry_json_stream_close(ngx_registry_json_stream_t *s,
     u_char *p, u_char *last);
-static ngx_int_t ngx_registry_stream_reader_hold(
-    ngx_registry_stream_reader_t *s, u_char *p, u_char *last);
-static ngx_int_t ngx_registry_stream_reader_parse(
-    ngx_registry_stream_reader_t *s, const u_char *p, size_t len);
+static ngx_int_t ngx_registry_json_stream_hold(
+    ngx_registry_json_stream_t *s, u_char *p, u_char *last);
+static ngx_int_t ngx_registry_json_stream_parse(
+    ngx_registry_json_stream_t *s, const u_char *p, size_t len);
 
 
 ngx_int_t
-ngx_registry_stream_reader_init(ngx_registry_stream_reader_t *s,
+ngx_registry_json_stream_init(ngx_registry_json_stream_t *s,
     const yajl_callbacks *callbacks, void *data, size_t max_string)
 {
-    ngx_memzero(s, sizeof(ngx_registry_stream_reader_t));
+    ngx_memzero(s, sizeof(ngx_registry_json_stream_t));
 
     ngx_registry_buf_init(&s->string, max_string);
 
@@ -42,7 +42,7 @@ ngx_registry_stream_reader_init(ngx_registry_stream_reader_t *s,
 
 
 void
-ngx_registry_stream_reader_free(ngx_registry_stream_reader_t *s)
+ngx_registry_json_stream_free(ngx_registry_json_stream_t *s)
 {
     if (s->yajl) {
         yajl_free(s->yajl);
@@ -53,7 +53,7 @@ ngx_registry_stream_reader_free(ngx_registry_stream_reader_t *s)
 
 
 ngx_int_t
-ngx_registry_stream_reader_feed(ngx_registry_stream_reader_t *s, u_char *p,
+ngx_registry_json_stream_feed(ngx_registry_json_stream_t *s, u_char *p,
     size_t len)
 {
     u_char     *start, *last, *quote;
@@ -63,9 +63,9 @@ ngx_registry_stream_reader_feed(ngx_registry_stream_reader_t *s, u_char *p,
 
     if (s->in_string) {
         start = p;
-        p = ngx_registry_stream_reader_close(s, p, last);
+        p = ngx_registry_json_stream_close(s, p, last);
 
-        rc = ngx_registry_stream_reader_hold(s, start, p);
+        rc = ngx_registry_json_stream_hold(s, start, p);
 
         if (rc != NGX_OK) {
             return rc;
@@ -77,7 +77,7 @@ ngx_registry_stream_reader_feed(ngx_registry_stream_reader_t *s, u_char *p,
         if (*p != '"') {
 
             if (++s->bare > NGX_REGISTRY_STREAM_MAX_BARE) {
-                (void) ngx_registry_stream_reader_parse(s, start, p - start);
+                (void) ngx_registry_json_stream_parse(s, start, p - start);
                 return NGX_DECLINED;
             }
 
@@ -89,24 +89,24 @@ ngx_registry_stream_reader_feed(ngx_registry_stream_reader_t *s, u_char *p,
         s->in_string = 1;
 
         quote = p;
-        p = ngx_registry_stream_reader_close(s, p + 1, last);
+        p = ngx_registry_json_stream_close(s, p + 1, last);
 
         if (s->in_string) {
-            rc = ngx_registry_stream_reader_parse(s, start, quote - start);
+            rc = ngx_registry_json_stream_parse(s, start, quote - start);
 
-            return (rc == NGX_OK) ? ngx_registry_stream_reader_hold(s, quote, p)
+            return (rc == NGX_OK) ? ngx_registry_json_stream_hold(s, quote, p)
                                   : rc;
         }
     }
 
-    return ngx_registry_stream_reader_parse(s, start, last - start);
+    return ngx_registry_json_stream_parse(s, start, last - start);
 }
 
 
 /* returns what follows the string's closing quote, or else "last" */
 
 static u_char *
-ngx_registry_stream_reader_close(ngx_registry_stream_reader_t *s, u_char *p,
+ngx_registry_json_stream_close(ngx_registry_json_stream_t *s, u_char *p,
     u_char *last)
 {
     u_char      *end, *q;
@@ -145,7 +145,7 @@ ngx_registry_stream_reader_close(ngx_registry_stream_reader_t *s, u_char *p,
 
 
 static ngx_int_t
-ngx_registry_stream_reader_hold(ngx_registry_stream_reader_t *s, u_char *p,
+ngx_registry_json_stream_hold(ngx_registry_json_stream_t *s, u_char *p,
     u_char *last)
 {
     ngx_int_t  rc;
@@ -162,11 +162,11 @@ ngx_registry_stream_reader_hold(ngx_registry_stream_reader_t *s, u_char *p,
 
     if (s->string.overflow) {
         s->clipped = 1;
-        rc = ngx_registry_stream_reader_parse(s, (u_char *) "\"\"", 2);
+        rc = ngx_registry_json_stream_parse(s, (u_char *) "\"\"", 2);
         s->clipped = 0;
 
     } else {
-        rc = ngx_registry_stream_reader_parse(s, s->string.data, s->string.len);
+        rc = ngx_registry_json_stream_parse(s, s->string.data, s->string.len);
     }
 
     if (s->string.size > NGX_REGISTRY_STREAM_KEEP) {
@@ -180,7 +180,7 @@ ngx_registry_stream_reader_hold(ngx_registry_stream_reader_t *s, u_char *p,
 
 
 static ngx_int_t
-ngx_registry_stream_reader_parse(ngx_registry_stream_reader_t *s,
+ngx_registry_json_stream_parse(ngx_registry_json_stream_t *s,
     const u_char *p, size_t len)
 {
     if (len && yajl_parse(s->yajl, p, len) != yajl_status_ok) {

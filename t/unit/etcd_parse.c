@@ -4,7 +4,7 @@
  */
 
 
-#include <types/etcd/ngx_registry_etcd_reader.h>
+#include <types/etcd/ngx_registry_etcd_parse.h>
 
 #include <setjmp.h>
 #include <cmocka.h>
@@ -17,7 +17,7 @@
 static char                         story[1024];
 static const char                  *refusal;
 static ngx_uint_t                   entries;
-static ngx_registry_etcd_reader_t  *reader;
+static ngx_registry_etcd_parser_t  *parser;
 
 
 static void
@@ -78,17 +78,17 @@ start(void **state)
     story[0] = '\0';
     entries = 0;
 
-    ngx_registry_etcd_reader_free(reader);
-    reader = ngx_registry_etcd_reader_create(on_entry, on_message, NULL);
+    ngx_registry_etcd_parser_free(parser);
+    parser = ngx_registry_etcd_parser_create(on_entry, on_message, NULL);
 
-    return reader == NULL;
+    return parser == NULL;
 }
 
 
 static const char *
 feed(const char *text)
 {
-    return ngx_registry_etcd_reader_feed(reader, (u_char *) text, strlen(text));
+    return ngx_registry_etcd_parser_feed(parser, (u_char *) text, strlen(text));
 }
 
 
@@ -103,7 +103,7 @@ repeat(char c, size_t n)
 
     for (error = NULL; n && error == NULL; n -= len) {
         len = ngx_min(n, sizeof(piece));
-        error = ngx_registry_etcd_reader_feed(reader, piece, len);
+        error = ngx_registry_etcd_parser_feed(parser, piece, len);
     }
 
     return error;
@@ -124,11 +124,11 @@ reads(const char *text, const char *expected)
         assert_int_equal(start(NULL), 0);
 
         for (i = 0; i < len; i += piece) {
-            (void) ngx_registry_etcd_reader_feed(reader, (u_char *) text + i,
+            (void) ngx_registry_etcd_parser_feed(parser, (u_char *) text + i,
                                                  ngx_min(piece, len - i));
         }
 
-        error = ngx_registry_etcd_reader_end(reader);
+        error = ngx_registry_etcd_parser_end(parser);
         tell("%s", error ? error : "");
 
         assert_string_equal(story, expected);

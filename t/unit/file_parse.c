@@ -4,7 +4,7 @@
  */
 
 
-#include <types/file/ngx_registry_file_reader.h>
+#include <types/file/ngx_registry_file_parse.h>
 
 #include <setjmp.h>
 #include <cmocka.h>

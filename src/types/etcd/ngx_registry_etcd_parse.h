@@ -4,8 +4,8 @@
  */
 
 
-#ifndef _NGX_REGISTRY_ETCD_READER_H_INCLUDED_
-#define _NGX_REGISTRY_ETCD_READER_H_INCLUDED_
+#ifndef _NGX_REGISTRY_ETCD_PARSE_H_INCLUDED_
+#define _NGX_REGISTRY_ETCD_PARSE_H_INCLUDED_
 
 
 #include <base/ngx_registry_buf.h>
@@ -54,13 +54,13 @@ typedef struct {
 } ngx_registry_etcd_entry_t;
 
 
-typedef struct ngx_registry_etcd_reader_s  ngx_registry_etcd_reader_t;
+typedef struct ngx_registry_etcd_parser_s  ngx_registry_etcd_parser_t;
 
 /*
  * Entries are kept until their message is whole, so that a transaction
  * arrives at once, unless they outgrow NGX_REGISTRY_ETCD_BATCH.  A handler
- * returns NULL, or a text that becomes the reader's error.  It must not free
- * the reader.
+ * returns NULL, or a text that becomes the parser's error.  It must not free
+ * the parser.
  */
 typedef const char *(*ngx_registry_etcd_entry_pt)(void *data,
     ngx_registry_etcd_message_t *message, ngx_registry_etcd_entry_t *entry);
@@ -69,17 +69,17 @@ typedef const char *(*ngx_registry_etcd_message_pt)(void *data,
 
 
 /* returns NULL if memory ran out */
-ngx_registry_etcd_reader_t *ngx_registry_etcd_reader_create(
+ngx_registry_etcd_parser_t *ngx_registry_etcd_parser_create(
     ngx_registry_etcd_entry_pt on_entry,
     ngx_registry_etcd_message_pt on_message, void *data);
 
 /* these two return NULL, or an error that lasts */
-const char *ngx_registry_etcd_reader_feed(ngx_registry_etcd_reader_t *r,
+const char *ngx_registry_etcd_parser_feed(ngx_registry_etcd_parser_t *r,
     u_char *p, size_t len);
-const char *ngx_registry_etcd_reader_end(ngx_registry_etcd_reader_t *r);
+const char *ngx_registry_etcd_parser_end(ngx_registry_etcd_parser_t *r);
 
 /* takes NULL too */
-void ngx_registry_etcd_reader_free(ngx_registry_etcd_reader_t *r);
+void ngx_registry_etcd_parser_free(ngx_registry_etcd_parser_t *r);
 
 
-#endif /* _NGX_REGISTRY_ETCD_READER_H_INCLUDED_ */
+#endif /* _NGX_REGISTRY_ETCD_PARSE_H_INCLUDED_ */

@@ -5,7 +5,7 @@
 
 
 #include <base/ngx_registry_text.h>
-#include <types/rest/ngx_registry_rest_reader.h>
+#include <types/rest/ngx_registry_rest_parse.h>
 
 
 void
