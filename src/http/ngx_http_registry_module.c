@@ -159,18 +159,18 @@ ngx_http_registry_init_peer(ngx_http_request_t *r,
         return NGX_ERROR;
     }
 
-    if (b->stock.keepalive) {
+    if (b->native.keepalive) {
         rq->data = r->upstream;
         rq->pc->get = ngx_http_registry_get_peer;
         rq->pc->free = ngx_http_registry_free_peer;
     }
 
-    if (b->stock.method == NGX_REGISTRY_IP_HASH) {
+    if (b->native.method == NGX_REGISTRY_IP_HASH) {
         ngx_http_registry_client_key(r->connection, &rq->key);
     }
 
-    if (b->stock.key
-        && ngx_http_complex_value(r, b->stock.key, &rq->key) != NGX_OK)
+    if (b->native.key
+        && ngx_http_complex_value(r, b->native.key, &rq->key) != NGX_OK)
     {
         return NGX_ERROR;
     }
@@ -446,8 +446,8 @@ ngx_http_registry_init_upstream(ngx_conf_t *cf,
     shared = 0;
 #endif
 
-    if (ngx_registry_stock_read(cf, &ngx_http_registry_subsystem, b->upstream,
-                                us->srv_conf, &init, &b->stock)
+    if (ngx_registry_native_read(cf, &ngx_http_registry_subsystem, b->upstream,
+                                 us->srv_conf, &init, &b->native)
         != NGX_OK
         || ngx_registry_balancer_init(cf, b, shared) != NGX_OK)
     {
@@ -482,8 +482,8 @@ ngx_http_registry_add_static(ngx_conf_t *cf, ngx_registry_balancer_t *b,
     line.fail_timeout = server->fail_timeout;
     line.down = server->down;
     line.backup = server->backup;
-    line.resolves = ngx_registry_stock_http_resolves(server);
-    ngx_registry_stock_route(server, &line.route);
+    line.resolves = ngx_registry_native_http_resolves(server);
+    ngx_registry_native_route(server, &line.route);
 
     return ngx_registry_balancer_add_static(cf, b, &line);
 }
@@ -524,8 +524,8 @@ ngx_http_registry_rehearse(ngx_conf_t *cf, ngx_registry_rehearsal_t *rehearsal)
 
     module = rehearsal->module->ctx;
 
-    if (ngx_registry_stock_apply(cf, rehearsal, module->create_srv_conf,
-                                 ctx.srv_conf)
+    if (ngx_registry_native_apply(cf, rehearsal, module->create_srv_conf,
+                                  ctx.srv_conf)
         != NGX_OK)
     {
         return NGX_ERROR;

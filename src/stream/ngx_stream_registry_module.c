@@ -158,8 +158,8 @@ ngx_stream_registry_init_peer(ngx_stream_session_t *s,
     rq->data = s->connection;
     rq->pc->notify = ngx_stream_registry_notify_peer;
 
-    if (b->stock.key
-        && ngx_stream_complex_value(s, b->stock.key, &rq->key) != NGX_OK)
+    if (b->native.key
+        && ngx_stream_complex_value(s, b->native.key, &rq->key) != NGX_OK)
     {
         return NGX_ERROR;
     }
@@ -401,8 +401,8 @@ ngx_stream_registry_init_upstream(ngx_conf_t *cf,
     shared = 0;
 #endif
 
-    if (ngx_registry_stock_read(cf, &ngx_stream_registry_subsystem, b->upstream,
-                                us->srv_conf, &init, &b->stock)
+    if (ngx_registry_native_read(cf, &ngx_stream_registry_subsystem,
+                                 b->upstream, us->srv_conf, &init, &b->native)
         != NGX_OK
         || ngx_registry_balancer_init(cf, b, shared) != NGX_OK)
     {
@@ -437,7 +437,7 @@ ngx_stream_registry_add_static(ngx_conf_t *cf, ngx_registry_balancer_t *b,
     line.fail_timeout = server->fail_timeout;
     line.down = server->down;
     line.backup = server->backup;
-    line.resolves = ngx_registry_stock_stream_resolves(server);
+    line.resolves = ngx_registry_native_stream_resolves(server);
     ngx_str_null(&line.route);
 
     return ngx_registry_balancer_add_static(cf, b, &line);
@@ -473,8 +473,8 @@ ngx_stream_registry_rehearse(ngx_conf_t *cf,
 
     module = rehearsal->module->ctx;
 
-    if (ngx_registry_stock_apply(cf, rehearsal, module->create_srv_conf,
-                                 ctx.srv_conf)
+    if (ngx_registry_native_apply(cf, rehearsal, module->create_srv_conf,
+                                  ctx.srv_conf)
         != NGX_OK
         || us.peer.init_upstream(cf, &us) != NGX_OK)
     {

@@ -75,7 +75,7 @@ ngx_registry_balancer_init(ngx_conf_t *cf, ngx_registry_balancer_t *b,
     for (i = 0; i < b->upstream->watches.nelts; i++) {
         watch = watches[i];
 
-        if (watch->slow_start && ngx_registry_method_hashes(b->stock.method)) {
+        if (watch->slow_start && ngx_registry_method_hashes(b->native.method)) {
             return ngx_registry_conf_error(cf->log, &watch->place,
                                            "\"slow_start\" cannot be used with "
                                            "the hash method of upstream \"%V\"",
@@ -119,7 +119,7 @@ ngx_registry_balancer_add_static(ngx_conf_t *cf, ngx_registry_balancer_t *b,
 
     if (server->resolves) {
         return ngx_registry_conf_error(cf->log,
-                                       ngx_registry_stock_place(b->upstream),
+                                       ngx_registry_native_place(b->upstream),
                                        "server \"%V\" with \"resolve\" cannot "
                                        "stand beside \"registry_watch\"",
                                        &server->name);

@@ -271,7 +271,7 @@ ngx_registry_tier_create(ngx_registry_balancer_t *b, ngx_uint_t rank)
 
     tier->rank = rank;
 
-    if (b->stock.method == NGX_REGISTRY_CONSISTENT) {
+    if (b->native.method == NGX_REGISTRY_CONSISTENT) {
         tier->ring = ngx_registry_ring_create(&b->rings);
         if (tier->ring == NULL) {
             goto failed;
@@ -350,7 +350,7 @@ ngx_registry_tier_add(ngx_registry_balancer_t *b, ngx_registry_tier_t *tier,
             return NULL;
         }
 
-    } else if (b->stock.method > NGX_REGISTRY_LEAST_CONN) {
+    } else if (b->native.method > NGX_REGISTRY_LEAST_CONN) {
         ngx_registry_ranges_add(&tier->ranges, seat);
     }
 
@@ -410,7 +410,7 @@ ngx_registry_tier_width(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer)
 {
     uint64_t  whole;
 
-    if (!ngx_registry_method_hashes(b->stock.method)) {
+    if (!ngx_registry_method_hashes(b->native.method)) {
         return peer->weight;
     }
 

@@ -230,7 +230,7 @@ ngx_registry_holder_configure(ngx_registry_balancer_t *b,
     peer->since = row->since;
     peer->close_removed = watch->close_removed;
 
-    if (b->stock.method == NGX_REGISTRY_CONSISTENT) {
+    if (b->native.method == NGX_REGISTRY_CONSISTENT) {
 
         /* by the registered name, so that its keys follow it to a new IP */
 

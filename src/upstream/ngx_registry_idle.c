@@ -23,7 +23,7 @@ typedef struct {
 } ngx_registry_idle_t;
 
 
-static ngx_uint_t ngx_registry_idle_reusable(ngx_registry_stock_t *stock,
+static ngx_uint_t ngx_registry_idle_reusable(ngx_registry_native_t *native,
     ngx_connection_t *c);
 static void ngx_registry_idle_read_handler(ngx_event_t *ev);
 static void ngx_registry_idle_write_handler(ngx_event_t *ev);
@@ -41,17 +41,17 @@ ngx_registry_idle_init(ngx_conf_t *cf, ngx_registry_balancer_t *b)
     ngx_queue_init(&b->idle);
     ngx_queue_init(&b->spare);
 
-    if (b->stock.keepalive == 0) {
+    if (b->native.keepalive == 0) {
         return NGX_OK;
     }
 
     idle = ngx_pcalloc(cf->pool,
-                       b->stock.keepalive * sizeof(ngx_registry_idle_t));
+                       b->native.keepalive * sizeof(ngx_registry_idle_t));
     if (idle == NULL) {
         return NGX_ERROR;
     }
 
-    for (i = 0; i < b->stock.keepalive; i++) {
+    for (i = 0; i < b->native.keepalive; i++) {
         idle[i].balancer = b;
         ngx_queue_insert_tail(&b->spare, &idle[i].by_age);
     }
@@ -73,7 +73,7 @@ ngx_registry_idle_take(ngx_registry_request_t *rq, void *tag)
     {
         idle = ngx_queue_data(q, ngx_registry_idle_t, by_peer);
 
-        if (idle->tag != tag && rq->balancer->stock.keepalive_local) {
+        if (idle->tag != tag && rq->balancer->native.keepalive_local) {
             continue;
         }
 
@@ -110,7 +110,7 @@ ngx_registry_idle_keep(ngx_registry_request_t *rq, void *tag)
 
     if (c == NULL
         || rq->peer->rank == NGX_REGISTRY_RANK_DOWN
-        || !ngx_registry_idle_reusable(&b->stock, c)
+        || !ngx_registry_idle_reusable(&b->native, c)
         || ngx_handle_read_event(c->read, 0) != NGX_OK)
     {
         return;
@@ -139,7 +139,7 @@ ngx_registry_idle_keep(ngx_registry_request_t *rq, void *tag)
 
     c->read->handler = ngx_registry_idle_read_handler;
     c->read->delayed = 0;
-    ngx_add_timer(c->read, b->stock.keepalive_timeout);
+    ngx_add_timer(c->read, b->native.keepalive_timeout);
 
     c->write->handler = ngx_registry_idle_write_handler;
 
@@ -172,7 +172,7 @@ ngx_registry_idle_close(ngx_registry_peer_t *peer)
 
 
 static ngx_uint_t
-ngx_registry_idle_reusable(ngx_registry_stock_t *stock, ngx_connection_t *c)
+ngx_registry_idle_reusable(ngx_registry_native_t *native, ngx_connection_t *c)
 {
 #if (NGX_COMPAT && !NGX_SSL)
 
@@ -185,8 +185,8 @@ ngx_registry_idle_reusable(ngx_registry_stock_t *stock, ngx_connection_t *c)
 #endif
 
     return !ngx_exiting && !ngx_terminate
-           && c->requests < stock->keepalive_requests
-           && ngx_current_msec - c->start_time <= stock->keepalive_time
+           && c->requests < native->keepalive_requests
+           && ngx_current_msec - c->start_time <= native->keepalive_time
            && !(c->read->eof || c->read->error || c->read->timedout)
            && !(c->write->error || c->write->timedout);
 }

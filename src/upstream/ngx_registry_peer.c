@@ -52,7 +52,7 @@ ngx_registry_peer_create_static(ngx_conf_t *cf, ngx_registry_balancer_t *b,
     peer->fail_timeout = server->fail_timeout;
     peer->backup = server->backup;
 
-    if (server->down == NGX_REGISTRY_STOCK_DRAIN) {
+    if (server->down == NGX_REGISTRY_NATIVE_DRAIN) {
         peer->rank = NGX_REGISTRY_RANK_DRAINING;
 
     } else if (!server->down) {
@@ -80,7 +80,7 @@ ngx_registry_peer_start(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer,
         return NGX_ERROR;
     }
 
-    if (b->stock.sticky) {
+    if (b->native.sticky) {
         hash = ngx_registry_hash_bytes(peer->route.data, peer->route.len, 0);
 
         if (ngx_registry_hash_insert(&b->routes, &peer->by_route, hash)
@@ -162,7 +162,7 @@ ngx_registry_peer_release(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer)
 
     ngx_registry_hash_remove(&b->peers, &peer->by_address);
 
-    if (b->stock.sticky) {
+    if (b->native.sticky) {
         ngx_registry_hash_remove(&b->routes, &peer->by_route);
     }
 
@@ -246,7 +246,7 @@ ngx_registry_peer_create(ngx_registry_balancer_t *b, ngx_registry_ip_t *ip,
     len = ngx_sock_ntop(&sa.sockaddr, socklen, name, sizeof(name), 1);
 
     peer = ngx_calloc(sizeof(ngx_registry_peer_t) + socklen + len
-                      + (b->stock.sticky ? NGX_REGISTRY_ROUTE_LEN : 0),
+                      + (b->native.sticky ? NGX_REGISTRY_ROUTE_LEN : 0),
                       ngx_cycle->log);
     if (peer == NULL) {
         return NULL;
@@ -266,7 +266,7 @@ ngx_registry_peer_create(ngx_registry_balancer_t *b, ngx_registry_ip_t *ip,
     peer->name.len = len;
     p = ngx_cpymem(p, name, len);
 
-    if (b->stock.sticky) {
+    if (b->native.sticky) {
         ngx_registry_peer_set_route(peer, p);
     }
 

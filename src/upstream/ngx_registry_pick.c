@@ -33,7 +33,7 @@ ngx_registry_pick(ngx_registry_balancer_t *b, ngx_registry_fleet_t *fleet,
     ngx_registry_peer_t  *peer, *sticky;
     ngx_registry_tier_t  *tier;
 
-    sticky = b->stock.sticky ? ngx_registry_pick_sticky(b, fleet, pick) : NULL;
+    sticky = b->native.sticky ? ngx_registry_pick_sticky(b, fleet, pick) : NULL;
 
     /* a session does not keep a backup once others can serve again */
 
@@ -58,7 +58,7 @@ ngx_registry_pick(ngx_registry_balancer_t *b, ngx_registry_fleet_t *fleet,
             continue;
         }
 
-        peer = ngx_registry_pick_tier(b->stock.method, tier, pick);
+        peer = ngx_registry_pick_tier(b->native.method, tier, pick);
 
         if (peer) {
             return peer;
@@ -78,7 +78,7 @@ ngx_registry_pick_sticky(ngx_registry_balancer_t *b,
     ngx_registry_peer_t       *peer;
     ngx_registry_hash_node_t  *node;
 
-    route = ngx_registry_stock_hint(pick->request->pc);
+    route = ngx_registry_native_hint(pick->request->pc);
 
     if (route == NULL) {
         return NULL;

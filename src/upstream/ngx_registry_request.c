@@ -151,7 +151,7 @@ ngx_registry_request_get(ngx_peer_connection_t *pc, void *data)
     pc->sockaddr = peer->sockaddr;
     pc->socklen = peer->socklen;
     pc->name = &peer->name;
-    ngx_registry_stock_set_sid(pc, &peer->route);
+    ngx_registry_native_set_sid(pc, &peer->route);
 
     return NGX_OK;
 }

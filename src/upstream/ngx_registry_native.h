@@ -4,8 +4,8 @@
  */
 
 
-#ifndef _NGX_REGISTRY_STOCK_H_INCLUDED_
-#define _NGX_REGISTRY_STOCK_H_INCLUDED_
+#ifndef _NGX_REGISTRY_NATIVE_H_INCLUDED_
+#define _NGX_REGISTRY_NATIVE_H_INCLUDED_
 
 
 #include <conf/ngx_registry.h>
@@ -18,34 +18,34 @@
 
 #if (nginx_version >= 1029006 && (NGX_HTTP_UPSTREAM_SID || NGX_COMPAT))
 
-#define ngx_registry_stock_hint(pc)          (pc)->hint
-#define ngx_registry_stock_set_sid(pc, id)   (pc)->sid = (id)
-#define ngx_registry_stock_route(server, to) *(to) = (server)->sid
+#define ngx_registry_native_hint(pc)          (pc)->hint
+#define ngx_registry_native_set_sid(pc, id)   (pc)->sid = (id)
+#define ngx_registry_native_route(server, to) *(to) = (server)->sid
 
 #else
 
-#define ngx_registry_stock_hint(pc)          NULL
-#define ngx_registry_stock_set_sid(pc, id)
-#define ngx_registry_stock_route(server, to) ngx_str_null(to)
+#define ngx_registry_native_hint(pc)          NULL
+#define ngx_registry_native_set_sid(pc, id)
+#define ngx_registry_native_route(server, to) ngx_str_null(to)
 
 #endif
 
 
 #if (nginx_version >= 1027003 && NGX_HTTP_UPSTREAM_ZONE)
-#define ngx_registry_stock_http_resolves(server)    ((server)->host.len != 0)
+#define ngx_registry_native_http_resolves(server)    ((server)->host.len != 0)
 #else
-#define ngx_registry_stock_http_resolves(server)    0
+#define ngx_registry_native_http_resolves(server)    0
 #endif
 
 #if (nginx_version >= 1027003 && NGX_STREAM_UPSTREAM_ZONE)
-#define ngx_registry_stock_stream_resolves(server)  ((server)->host.len != 0)
+#define ngx_registry_native_stream_resolves(server)  ((server)->host.len != 0)
 #else
-#define ngx_registry_stock_stream_resolves(server)  0
+#define ngx_registry_native_stream_resolves(server)  0
 #endif
 
 
 /* in the "down" flags of a server */
-#define NGX_REGISTRY_STOCK_DRAIN  8
+#define NGX_REGISTRY_NATIVE_DRAIN  8
 
 
 typedef enum {
@@ -75,7 +75,7 @@ typedef struct {
 
     unsigned                  keepalive_local:1;
     unsigned                  sticky:1;
-} ngx_registry_stock_t;
+} ngx_registry_native_t;
 
 
 /* the "peer.init" of an upstream, of either subsystem */
@@ -108,19 +108,19 @@ typedef struct {
  * the subsystem's own function runs in place of nginx's balancer and of its
  * keepalive cache.  Logs and returns NGX_ERROR if either is not recognised.
  */
-ngx_int_t ngx_registry_stock_read(ngx_conf_t *cf,
+ngx_int_t ngx_registry_native_read(ngx_conf_t *cf,
     const ngx_registry_subsystem_t *subsystem,
     ngx_registry_upstream_t *upstream, void **srv_conf,
-    ngx_registry_init_pt *init, ngx_registry_stock_t *stock);
+    ngx_registry_init_pt *init, ngx_registry_native_t *native);
 
 /* for rehearse(): creates the module's settings, and applies the directive */
-ngx_int_t ngx_registry_stock_apply(ngx_conf_t *cf,
+ngx_int_t ngx_registry_native_apply(ngx_conf_t *cf,
     ngx_registry_rehearsal_t *rehearsal, void *(*create)(ngx_conf_t *cf),
     void **srv_conf);
 
 /* the place of the upstream's first watch, for errors */
-ngx_registry_place_t *ngx_registry_stock_place(
+ngx_registry_place_t *ngx_registry_native_place(
     ngx_registry_upstream_t *upstream);
 
 
-#endif /* _NGX_REGISTRY_STOCK_H_INCLUDED_ */
+#endif /* _NGX_REGISTRY_NATIVE_H_INCLUDED_ */

@@ -1,0 +1,461 @@
+
+/*
+ * Copyright (C) The ngx_registry_module authors
+ */
+
+
+#include <upstream/ngx_registry_native.h>
+
+
+/*
+ * nginx keeps the functions and settings of its balancers private.  To learn
+ * the functions, and to check the layouts below, each directive is rehearsed
+ * on a scratch upstream.
+ */
+
+
+#define NGX_REGISTRY_NATIVE_ARGS  3
+
+
+typedef struct {
+    ngx_uint_t                        max_cached;
+    ngx_uint_t                        requests;
+    ngx_msec_t                        time;
+    ngx_msec_t                        timeout;
+    ngx_queue_t                       queues[2];
+#if (nginx_version < 1029007)
+    ngx_registry_init_pt              init_upstream;
+#endif
+    ngx_registry_init_pt              init;
+#if (nginx_version >= 1029007)
+    ngx_uint_t                        local;
+#endif
+} ngx_registry_native_keepalive_t;
+
+
+typedef struct {
+    ngx_registry_init_pt              init_upstream;
+    ngx_registry_init_pt              init;
+} ngx_registry_native_sticky_t;
+
+
+typedef struct {
+    ngx_uint_t                        two;
+} ngx_registry_native_random_t;
+
+
+typedef struct {
+    ngx_registry_method_e             method;
+    char                             *args[NGX_REGISTRY_NATIVE_ARGS];
+} ngx_registry_native_method_t;
+
+
+typedef struct {
+    ngx_conf_t                        cf;         /* with a pool of its own */
+    const ngx_registry_subsystem_t   *subsystem;
+    ngx_registry_upstream_t          *upstream;
+    void                            **srv_conf;
+    ngx_registry_native_t            *native;
+    ngx_registry_init_pt              keepalive;
+} ngx_registry_native_ctx_t;
+
+
+static ngx_int_t ngx_registry_native_unwrap(ngx_registry_native_ctx_t *ctx,
+    ngx_registry_init_pt *init);
+static ngx_int_t ngx_registry_native_keepalive(ngx_registry_native_ctx_t *ctx);
+static ngx_uint_t ngx_registry_native_keepalive_known(
+    ngx_registry_native_ctx_t *ctx, ngx_registry_rehearsal_t *rehearsal);
+static ngx_int_t ngx_registry_native_method(ngx_registry_native_ctx_t *ctx,
+    ngx_registry_init_pt init);
+static ngx_int_t ngx_registry_native_settings(ngx_registry_native_ctx_t *ctx,
+    const ngx_registry_native_method_t *method,
+    ngx_registry_rehearsal_t *rehearsal);
+static ngx_int_t ngx_registry_native_rehearse(ngx_registry_native_ctx_t *ctx,
+    char *const *args, ngx_registry_rehearsal_t *rehearsal);
+static ngx_module_t *ngx_registry_native_module(ngx_registry_native_ctx_t *ctx,
+    const char *name);
+static void *ngx_registry_native_conf(ngx_registry_native_ctx_t *ctx,
+    const char *name);
+static ngx_command_t *ngx_registry_native_command(ngx_module_t *module,
+    const char *name);
+static ngx_int_t ngx_registry_native_unknown(ngx_registry_native_ctx_t *ctx,
+    const char *name);
+
+
+static const ngx_registry_native_method_t  ngx_registry_native_methods[] = {
+    { NGX_REGISTRY_LEAST_CONN, { "least_conn", NULL, NULL } },
+    { NGX_REGISTRY_RANDOM, { "random", "two", NULL } },
+    { NGX_REGISTRY_IP_HASH, { "ip_hash", NULL, NULL } },
+    { NGX_REGISTRY_HASH, { "hash", "key", NULL } },
+    { NGX_REGISTRY_CONSISTENT, { "hash", "key", "consistent" } },
+    { NGX_REGISTRY_ROUND_ROBIN, { NULL, NULL, NULL } }
+};
+
+
+static char *const  ngx_registry_native_keepalive_args[] = {
+#if (nginx_version >= 1029007)
+    "keepalive", "7", "local"
+#else
+    "keepalive", "7", NULL
+#endif
+};
+
+
+ngx_int_t
+ngx_registry_native_read(ngx_conf_t *cf,
+    const ngx_registry_subsystem_t *subsystem,
+    ngx_registry_upstream_t *upstream, void **srv_conf,
+    ngx_registry_init_pt *init, ngx_registry_native_t *native)
+{
+    ngx_int_t                  rc;
+    ngx_registry_native_ctx_t  ctx;
+
+    ctx.cf = *cf;
+    ctx.subsystem = subsystem;
+    ctx.upstream = upstream;
+    ctx.srv_conf = srv_conf;
+    ctx.native = native;
+    ctx.keepalive = NULL;
+
+    ctx.cf.pool = ngx_create_pool(NGX_DEFAULT_POOL_SIZE, cf->log);
+    if (ctx.cf.pool == NULL) {
+        return NGX_ERROR;
+    }
+
+    rc = ngx_registry_native_keepalive(&ctx);
+
+    if (rc == NGX_OK) {
+        rc = ngx_registry_native_unwrap(&ctx, init);
+    }
+
+    ngx_destroy_pool(ctx.cf.pool);
+
+    return rc;
+}
+
+
+ngx_int_t
+ngx_registry_native_apply(ngx_conf_t *cf, ngx_registry_rehearsal_t *rehearsal,
+    void *(*create)(ngx_conf_t *cf), void **srv_conf)
+{
+    ngx_command_t  *cmd;
+
+    rehearsal->conf = NULL;
+
+    if (create) {
+        rehearsal->conf = create(cf);
+        if (rehearsal->conf == NULL) {
+            return NGX_ERROR;
+        }
+    }
+
+    srv_conf[rehearsal->module->ctx_index] = rehearsal->conf;
+    cmd = rehearsal->command;
+
+    return (cmd->set(cf, cmd, rehearsal->conf) == NGX_CONF_OK) ? NGX_OK
+                                                               : NGX_ERROR;
+}
+
+
+ngx_registry_place_t *
+ngx_registry_native_place(ngx_registry_upstream_t *upstream)
+{
+    ngx_registry_watch_t  **watches;
+
+    watches = upstream->watches.elts;
+
+    return &watches[0]->place;
+}
+
+
+/* "sticky" stays, and calls the subsystem's function as its balancer */
+
+static ngx_int_t
+ngx_registry_native_unwrap(ngx_registry_native_ctx_t *ctx,
+    ngx_registry_init_pt *init)
+{
+    ngx_registry_native_sticky_t     *sticky;
+    ngx_registry_native_keepalive_t  *keepalive;
+
+    keepalive = ngx_registry_native_conf(ctx, "keepalive");
+    sticky = ngx_registry_native_conf(ctx, "sticky");
+
+    if (keepalive && *init == ctx->keepalive) {
+        *init = keepalive->init;
+    }
+
+    if (sticky && sticky->init) {
+        ctx->native->sticky = 1;
+        init = &sticky->init;
+
+        if (keepalive && *init == ctx->keepalive) {
+            *init = keepalive->init;
+        }
+    }
+
+    if (ngx_registry_native_method(ctx, *init) != NGX_OK) {
+        return NGX_ERROR;
+    }
+
+    *init = ctx->subsystem->own;
+
+    return NGX_OK;
+}
+
+
+static ngx_int_t
+ngx_registry_native_keepalive(ngx_registry_native_ctx_t *ctx)
+{
+    ngx_int_t                         rc;
+    ngx_registry_native_t            *native;
+    ngx_registry_rehearsal_t          rehearsal;
+    ngx_registry_native_keepalive_t  *conf;
+
+    rc = ngx_registry_native_rehearse(ctx, ngx_registry_native_keepalive_args,
+                                      &rehearsal);
+    if (rc != NGX_OK) {
+        return (rc == NGX_DECLINED) ? NGX_OK : NGX_ERROR;
+    }
+
+    if (!ngx_registry_native_keepalive_known(ctx, &rehearsal)) {
+        return ngx_registry_native_unknown(ctx, "keepalive");
+    }
+
+    ctx->keepalive = rehearsal.init;
+
+    conf = ctx->srv_conf[rehearsal.module->ctx_index];
+    native = ctx->native;
+
+    native->keepalive = conf->max_cached;
+
+#if (nginx_version >= 1029007)
+    native->keepalive_local = (conf->local != 0);
+#endif
+
+    /* nginx leaves these unset if a balancer was named after "keepalive" */
+
+    native->keepalive_requests = conf->requests;
+    native->keepalive_time = conf->time;
+    native->keepalive_timeout = conf->timeout;
+
+    conf = rehearsal.conf;
+
+    ngx_conf_init_uint_value(native->keepalive_requests, conf->requests);
+    ngx_conf_init_msec_value(native->keepalive_time, conf->time);
+    ngx_conf_init_msec_value(native->keepalive_timeout, conf->timeout);
+
+    return NGX_OK;
+}
+
+
+static ngx_uint_t
+ngx_registry_native_keepalive_known(ngx_registry_native_ctx_t *ctx,
+    ngx_registry_rehearsal_t *rehearsal)
+{
+    ngx_command_t                    *requests, *time, *timeout;
+    ngx_registry_native_keepalive_t  *conf;
+
+    conf = rehearsal->conf;
+
+    requests = ngx_registry_native_command(rehearsal->module,
+                                           "keepalive_requests");
+    time = ngx_registry_native_command(rehearsal->module, "keepalive_time");
+    timeout = ngx_registry_native_command(rehearsal->module,
+                                          "keepalive_timeout");
+
+    return requests && time && timeout
+           && requests->offset
+              == offsetof(ngx_registry_native_keepalive_t, requests)
+           && time->offset == offsetof(ngx_registry_native_keepalive_t, time)
+           && timeout->offset
+              == offsetof(ngx_registry_native_keepalive_t, timeout)
+           && conf->max_cached == 7
+#if (nginx_version >= 1029007)
+           && conf->local == 1
+#endif
+           && conf->init == ctx->subsystem->round_robin;
+}
+
+
+static ngx_int_t
+ngx_registry_native_method(ngx_registry_native_ctx_t *ctx,
+    ngx_registry_init_pt init)
+{
+    ngx_int_t                            rc;
+    ngx_registry_rehearsal_t             rehearsal;
+    const ngx_registry_native_method_t  *method;
+
+    if (init == ctx->subsystem->round_robin) {
+        ctx->native->method = NGX_REGISTRY_ROUND_ROBIN;
+        return NGX_OK;
+    }
+
+    for (method = ngx_registry_native_methods; method->args[0]; method++) {
+
+        rc = ngx_registry_native_rehearse(ctx, method->args, &rehearsal);
+
+        if (rc == NGX_ERROR) {
+            return NGX_ERROR;
+        }
+
+        if (rc == NGX_OK && rehearsal.init == init) {
+            return ngx_registry_native_settings(ctx, method, &rehearsal);
+        }
+    }
+
+    return ngx_registry_conf_error(ctx->cf.log,
+                                   ngx_registry_native_place(ctx->upstream),
+                                   "the load balancing method of upstream "
+                                   "\"%V\" does not support \"registry_watch\"",
+                                   &ctx->upstream->name);
+}
+
+
+static ngx_int_t
+ngx_registry_native_settings(ngx_registry_native_ctx_t *ctx,
+    const ngx_registry_native_method_t *method,
+    ngx_registry_rehearsal_t *rehearsal)
+{
+    size_t                         offset;
+    u_char                        *conf;
+    ngx_str_t                     *key;
+    ngx_registry_native_random_t  *random;
+
+    ctx->native->method = method->method;
+    conf = ctx->srv_conf[rehearsal->module->ctx_index];
+
+    if (method->method == NGX_REGISTRY_RANDOM) {
+        random = rehearsal->conf;
+
+        if (random->two != 1) {
+            return ngx_registry_native_unknown(ctx, "random");
+        }
+
+        if (((ngx_registry_native_random_t *) conf)->two) {
+            ctx->native->method = NGX_REGISTRY_RANDOM_TWO;
+        }
+    }
+
+    if (method->method == NGX_REGISTRY_HASH
+        || method->method == NGX_REGISTRY_CONSISTENT)
+    {
+        offset = 0;
+
+#if (nginx_version >= 1027003 && NGX_STREAM_UPSTREAM_ZONE)
+        if (ctx->upstream->stream) {
+            offset = sizeof(ngx_uint_t);
+        }
+#endif
+
+        /* a complex value begins with its text */
+
+        key = (ngx_str_t *) ((u_char *) rehearsal->conf + offset);
+
+        if (key->data != (u_char *) method->args[1]) {
+            return ngx_registry_native_unknown(ctx, "hash");
+        }
+
+        ctx->native->key = conf + offset;
+    }
+
+    return NGX_OK;
+}
+
+
+/* returns NGX_DECLINED if this nginx has no such directive */
+
+static ngx_int_t
+ngx_registry_native_rehearse(ngx_registry_native_ctx_t *ctx, char *const *args,
+    ngx_registry_rehearsal_t *rehearsal)
+{
+    ngx_str_t   *value;
+    ngx_uint_t   i;
+    ngx_conf_t   cf;
+
+    rehearsal->module = ngx_registry_native_module(ctx, args[0]);
+    if (rehearsal->module == NULL) {
+        return NGX_DECLINED;
+    }
+
+    rehearsal->command = ngx_registry_native_command(rehearsal->module,
+                                                     args[0]);
+    if (rehearsal->command == NULL) {
+        return NGX_DECLINED;
+    }
+
+    cf = ctx->cf;
+
+    cf.args = ngx_array_create(cf.pool, NGX_REGISTRY_NATIVE_ARGS,
+                               sizeof(ngx_str_t));
+    if (cf.args == NULL) {
+        return NGX_ERROR;
+    }
+
+    value = cf.args->elts;
+
+    for (i = 0; i < NGX_REGISTRY_NATIVE_ARGS && args[i]; i++) {
+        value[i].data = (u_char *) args[i];
+        value[i].len = ngx_strlen(args[i]);
+    }
+
+    cf.args->nelts = i;
+
+    return ctx->subsystem->rehearse(&cf, rehearsal);
+}
+
+
+static ngx_module_t *
+ngx_registry_native_module(ngx_registry_native_ctx_t *ctx, const char *name)
+{
+    u_char          full[64];
+    ngx_module_t  **module;
+
+    *ngx_snprintf(full, sizeof(full) - 1, "ngx_%s_upstream_%s_module",
+                  ctx->subsystem->name, name) = '\0';
+
+    for (module = ctx->cf.cycle->modules; *module; module++) {
+
+        if (ngx_strcmp((*module)->name, full) == 0) {
+            return *module;
+        }
+    }
+
+    return NULL;
+}
+
+
+static void *
+ngx_registry_native_conf(ngx_registry_native_ctx_t *ctx, const char *name)
+{
+    ngx_module_t  *module;
+
+    module = ngx_registry_native_module(ctx, name);
+
+    return module ? ctx->srv_conf[module->ctx_index] : NULL;
+}
+
+
+static ngx_command_t *
+ngx_registry_native_command(ngx_module_t *module, const char *name)
+{
+    ngx_command_t  *cmd;
+
+    for (cmd = module->commands; cmd && cmd->name.len; cmd++) {
+
+        if (ngx_strcmp(cmd->name.data, name) == 0) {
+            return cmd;
+        }
+    }
+
+    return NULL;
+}
+
+
+static ngx_int_t
+ngx_registry_native_unknown(ngx_registry_native_ctx_t *ctx, const char *name)
+{
+    return ngx_registry_conf_error(ctx->cf.log,
+                                   ngx_registry_native_place(ctx->upstream),
+                                   "\"registry_watch\" cannot read the "
+                                   "settings of \"%s\" in " NGINX_VER, name);
+}
