@@ -211,7 +211,7 @@ ngx_http_registry_get_peer(ngx_peer_connection_t *pc, void *data)
     u = rq->data;
     rc = ngx_registry_request_get(pc, rq);
 
-    return (rc == NGX_OK) ? ngx_registry_idle_take(rq, u->conf) : rc;
+    return (rc == NGX_OK) ? ngx_registry_keepalive_take(rq, u->conf) : rc;
 }
 
 
@@ -226,7 +226,7 @@ ngx_http_registry_free_peer(ngx_peer_connection_t *pc, void *data,
     u = rq->data;
 
     if (u->keepalive && u->request_body_sent && !(state & NGX_PEER_FAILED)) {
-        ngx_registry_idle_keep(rq, u->conf);
+        ngx_registry_keepalive_keep(rq, u->conf);
     }
 
     ngx_registry_request_free(pc, rq, state);

@@ -102,7 +102,7 @@ ngx_registry_balancer_init(ngx_conf_t *cf, ngx_registry_balancer_t *b,
         return NGX_ERROR;
     }
 
-    return ngx_registry_idle_init(cf, b);
+    return ngx_registry_keepalive_init(cf, b);
 }
 
 

@@ -182,8 +182,8 @@ ngx_int_t ngx_registry_variable_meta(ngx_registry_request_t *rq,
  * put one in rq->pc, else NGX_OK; the second takes it from there if it may
  * be kept.  With "keepalive ... local" the tags must be the same.
  */
-ngx_int_t ngx_registry_idle_take(ngx_registry_request_t *rq, void *tag);
-void ngx_registry_idle_keep(ngx_registry_request_t *rq, void *tag);
+ngx_int_t ngx_registry_keepalive_take(ngx_registry_request_t *rq, void *tag);
+void ngx_registry_keepalive_keep(ngx_registry_request_t *rq, void *tag);
 
 
 #endif /* _NGX_REGISTRY_BALANCER_H_INCLUDED_ */

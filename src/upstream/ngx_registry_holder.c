@@ -138,7 +138,7 @@ ngx_registry_holder_settle(ngx_registry_balancer_t *b,
     }
 
     if (peer->rank == NGX_REGISTRY_RANK_DOWN) {
-        ngx_registry_idle_close(peer);
+        ngx_registry_keepalive_close(peer);
 
         if (peer->close_removed) {
             ngx_registry_request_close_sessions(peer);

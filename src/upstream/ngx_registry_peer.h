@@ -176,8 +176,9 @@ void ngx_registry_sync(ngx_registry_balancer_t *b);
 
 /* connections */
 
-ngx_int_t ngx_registry_idle_init(ngx_conf_t *cf, ngx_registry_balancer_t *b);
-void ngx_registry_idle_close(ngx_registry_peer_t *peer);
+ngx_int_t ngx_registry_keepalive_init(ngx_conf_t *cf,
+    ngx_registry_balancer_t *b);
+void ngx_registry_keepalive_close(ngx_registry_peer_t *peer);
 void ngx_registry_request_close_sessions(ngx_registry_peer_t *peer);
 void ngx_registry_request_recount(ngx_registry_balancer_t *b);
 

@@ -20,23 +20,24 @@ typedef struct {
     void                     *tag;
     ngx_queue_t               by_age;
     ngx_queue_t               by_peer;
-} ngx_registry_idle_t;
+} ngx_registry_keepalive_t;
 
 
-static ngx_uint_t ngx_registry_idle_reusable(ngx_registry_native_t *native,
+static ngx_uint_t ngx_registry_keepalive_reusable(ngx_registry_native_t *native,
     ngx_connection_t *c);
-static void ngx_registry_idle_read_handler(ngx_event_t *ev);
-static void ngx_registry_idle_write_handler(ngx_event_t *ev);
-static ngx_connection_t *ngx_registry_idle_remove(ngx_registry_idle_t *idle);
-static void ngx_registry_idle_close_connection(ngx_connection_t *c);
-static void ngx_registry_idle_set_log(ngx_connection_t *c, ngx_log_t *log);
+static void ngx_registry_keepalive_read_handler(ngx_event_t *ev);
+static void ngx_registry_keepalive_write_handler(ngx_event_t *ev);
+static ngx_connection_t *ngx_registry_keepalive_remove(
+    ngx_registry_keepalive_t *idle);
+static void ngx_registry_keepalive_drop(ngx_connection_t *c);
+static void ngx_registry_keepalive_set_log(ngx_connection_t *c, ngx_log_t *log);
 
 
 ngx_int_t
-ngx_registry_idle_init(ngx_conf_t *cf, ngx_registry_balancer_t *b)
+ngx_registry_keepalive_init(ngx_conf_t *cf, ngx_registry_balancer_t *b)
 {
-    ngx_uint_t            i;
-    ngx_registry_idle_t  *idle;
+    ngx_uint_t                 i;
+    ngx_registry_keepalive_t  *idle;
 
     ngx_queue_init(&b->idle);
     ngx_queue_init(&b->spare);
@@ -46,7 +47,7 @@ ngx_registry_idle_init(ngx_conf_t *cf, ngx_registry_balancer_t *b)
     }
 
     idle = ngx_pcalloc(cf->pool,
-                       b->native.keepalive * sizeof(ngx_registry_idle_t));
+                       b->native.keepalive * sizeof(ngx_registry_keepalive_t));
     if (idle == NULL) {
         return NGX_ERROR;
     }
@@ -61,23 +62,23 @@ ngx_registry_idle_init(ngx_conf_t *cf, ngx_registry_balancer_t *b)
 
 
 ngx_int_t
-ngx_registry_idle_take(ngx_registry_request_t *rq, void *tag)
+ngx_registry_keepalive_take(ngx_registry_request_t *rq, void *tag)
 {
-    ngx_queue_t          *q;
-    ngx_connection_t     *c;
-    ngx_registry_idle_t  *idle;
+    ngx_queue_t               *q;
+    ngx_connection_t          *c;
+    ngx_registry_keepalive_t  *idle;
 
     for (q = ngx_queue_head(&rq->peer->idle);
          q != ngx_queue_sentinel(&rq->peer->idle);
          q = ngx_queue_next(q))
     {
-        idle = ngx_queue_data(q, ngx_registry_idle_t, by_peer);
+        idle = ngx_queue_data(q, ngx_registry_keepalive_t, by_peer);
 
         if (idle->tag != tag && rq->balancer->native.keepalive_local) {
             continue;
         }
 
-        c = ngx_registry_idle_remove(idle);
+        c = ngx_registry_keepalive_remove(idle);
 
         if (c->read->timer_set) {
             ngx_del_timer(c->read);
@@ -86,7 +87,7 @@ ngx_registry_idle_take(ngx_registry_request_t *rq, void *tag)
         c->data = NULL;
         c->idle = 0;
         c->sent = 0;
-        ngx_registry_idle_set_log(c, rq->pc->log);
+        ngx_registry_keepalive_set_log(c, rq->pc->log);
 
         rq->pc->connection = c;
         rq->pc->cached = 1;
@@ -99,30 +100,30 @@ ngx_registry_idle_take(ngx_registry_request_t *rq, void *tag)
 
 
 void
-ngx_registry_idle_keep(ngx_registry_request_t *rq, void *tag)
+ngx_registry_keepalive_keep(ngx_registry_request_t *rq, void *tag)
 {
-    ngx_connection_t         *c;
-    ngx_registry_idle_t      *idle;
-    ngx_registry_balancer_t  *b;
+    ngx_connection_t          *c;
+    ngx_registry_keepalive_t  *idle;
+    ngx_registry_balancer_t   *b;
 
     b = rq->balancer;
     c = rq->pc->connection;
 
     if (c == NULL
         || rq->peer->rank == NGX_REGISTRY_RANK_DOWN
-        || !ngx_registry_idle_reusable(&b->native, c)
+        || !ngx_registry_keepalive_reusable(&b->native, c)
         || ngx_handle_read_event(c->read, 0) != NGX_OK)
     {
         return;
     }
 
     if (ngx_queue_empty(&b->spare)) {
-        idle = ngx_queue_data(ngx_queue_last(&b->idle), ngx_registry_idle_t,
-                              by_age);
-        ngx_registry_idle_close_connection(ngx_registry_idle_remove(idle));
+        idle = ngx_queue_data(ngx_queue_last(&b->idle),
+                              ngx_registry_keepalive_t, by_age);
+        ngx_registry_keepalive_drop(ngx_registry_keepalive_remove(idle));
     }
 
-    idle = ngx_queue_data(ngx_queue_head(&b->spare), ngx_registry_idle_t,
+    idle = ngx_queue_data(ngx_queue_head(&b->spare), ngx_registry_keepalive_t,
                           by_age);
 
     ngx_queue_remove(&idle->by_age);
@@ -135,44 +136,45 @@ ngx_registry_idle_keep(ngx_registry_request_t *rq, void *tag)
 
     c->data = idle;
     c->idle = 1;
-    ngx_registry_idle_set_log(c, ngx_cycle->log);
+    ngx_registry_keepalive_set_log(c, ngx_cycle->log);
 
-    c->read->handler = ngx_registry_idle_read_handler;
+    c->read->handler = ngx_registry_keepalive_read_handler;
     c->read->delayed = 0;
     ngx_add_timer(c->read, b->native.keepalive_timeout);
 
-    c->write->handler = ngx_registry_idle_write_handler;
+    c->write->handler = ngx_registry_keepalive_write_handler;
 
     if (c->write->timer_set) {
         ngx_del_timer(c->write);
     }
 
     if (c->read->ready) {
-        ngx_registry_idle_read_handler(c->read);
+        ngx_registry_keepalive_read_handler(c->read);
     }
 }
 
 
 void
-ngx_registry_idle_close(ngx_registry_peer_t *peer)
+ngx_registry_keepalive_close(ngx_registry_peer_t *peer)
 {
-    ngx_queue_t          *q, *next;
-    ngx_registry_idle_t  *idle;
+    ngx_queue_t               *q, *next;
+    ngx_registry_keepalive_t  *idle;
 
     for (q = ngx_queue_head(&peer->idle);
          q != ngx_queue_sentinel(&peer->idle);
          q = next)
     {
         next = ngx_queue_next(q);
-        idle = ngx_queue_data(q, ngx_registry_idle_t, by_peer);
+        idle = ngx_queue_data(q, ngx_registry_keepalive_t, by_peer);
 
-        ngx_registry_idle_close_connection(ngx_registry_idle_remove(idle));
+        ngx_registry_keepalive_drop(ngx_registry_keepalive_remove(idle));
     }
 }
 
 
 static ngx_uint_t
-ngx_registry_idle_reusable(ngx_registry_native_t *native, ngx_connection_t *c)
+ngx_registry_keepalive_reusable(ngx_registry_native_t *native,
+    ngx_connection_t *c)
 {
 #if (NGX_COMPAT && !NGX_SSL)
 
@@ -195,7 +197,7 @@ ngx_registry_idle_reusable(ngx_registry_native_t *native, ngx_connection_t *c)
 /* whatever an idle connection has to say, it cannot be used again */
 
 static void
-ngx_registry_idle_read_handler(ngx_event_t *ev)
+ngx_registry_keepalive_read_handler(ngx_event_t *ev)
 {
     u_char             byte;
     ngx_connection_t  *c;
@@ -213,12 +215,12 @@ ngx_registry_idle_read_handler(ngx_event_t *ev)
         }
     }
 
-    ngx_registry_idle_close_connection(ngx_registry_idle_remove(c->data));
+    ngx_registry_keepalive_drop(ngx_registry_keepalive_remove(c->data));
 }
 
 
 static void
-ngx_registry_idle_write_handler(ngx_event_t *ev)
+ngx_registry_keepalive_write_handler(ngx_event_t *ev)
 {
     ngx_log_debug0(NGX_LOG_DEBUG_EVENT, ev->log, 0,
                    "registry idle connection is writable");
@@ -226,7 +228,7 @@ ngx_registry_idle_write_handler(ngx_event_t *ev)
 
 
 static ngx_connection_t *
-ngx_registry_idle_remove(ngx_registry_idle_t *idle)
+ngx_registry_keepalive_remove(ngx_registry_keepalive_t *idle)
 {
     ngx_queue_remove(&idle->by_peer);
     ngx_queue_remove(&idle->by_age);
@@ -237,7 +239,7 @@ ngx_registry_idle_remove(ngx_registry_idle_t *idle)
 
 
 static void
-ngx_registry_idle_close_connection(ngx_connection_t *c)
+ngx_registry_keepalive_drop(ngx_connection_t *c)
 {
     ngx_pool_t  *pool;
 
@@ -246,7 +248,7 @@ ngx_registry_idle_close_connection(ngx_connection_t *c)
     if (c->ssl) {
         c->ssl->no_send_shutdown = 1;
         c->ssl->no_wait_shutdown = 1;
-        c->ssl->handler = ngx_registry_idle_close_connection;
+        c->ssl->handler = ngx_registry_keepalive_drop;
 
         if (ngx_ssl_shutdown(c) == NGX_AGAIN) {
             return;
@@ -263,7 +265,7 @@ ngx_registry_idle_close_connection(ngx_connection_t *c)
 
 
 static void
-ngx_registry_idle_set_log(ngx_connection_t *c, ngx_log_t *log)
+ngx_registry_keepalive_set_log(ngx_connection_t *c, ngx_log_t *log)
 {
     c->log = log;
     c->pool->log = log;
