@@ -182,7 +182,7 @@ ngx_http_registry_status_create_ctx(ngx_http_request_t *r)
 
     ctx->report.write = ctx->format->write;
     ctx->report.rows = ctx->format->rows;
-    ctx->report.traffic = ngx_http_registry_status_arg(r, "traffic", "1");
+    ctx->report.stats = ngx_http_registry_status_arg(r, "traffic", "1");
 
     ngx_http_set_ctx(r, ctx, ngx_http_registry_status_module);
 

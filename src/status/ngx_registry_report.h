@@ -30,79 +30,79 @@ typedef ngx_int_t (*ngx_registry_report_step_pt)(ngx_registry_report_t *rp);
 
 
 typedef struct {
-    ngx_registry_watch_t           *conf;
-    ngx_registry_summary_t          summary;
-    unsigned                        contacted:1;
-    unsigned                        dropped:1;
+    ngx_registry_watch_t         *conf;
+    ngx_registry_summary_t        summary;
+    unsigned                      contacted:1;
+    unsigned                      dropped:1;
 } ngx_registry_report_watch_t;
 
 
 /* a row, with what its watch and its upstream make of it */
 
 typedef struct {
-    ngx_rbtree_node_t               node;
-    ngx_registry_hash_node_t        address;
-    ngx_registry_report_watch_t    *watch;
-    ngx_registry_reason_e           reason;
-    ngx_registry_member_state_e     state;
-    ngx_registry_row_t              row;       /* must be last */
+    ngx_rbtree_node_t             node;
+    ngx_registry_hash_node_t      address;
+    ngx_registry_report_watch_t  *watch;
+    ngx_registry_reason_e         reason;
+    ngx_registry_member_state_e   state;
+    ngx_registry_row_t            row;        /* must be last */
 } ngx_registry_report_entry_t;
 
 
 typedef struct {
-    ngx_registry_upstream_t        *conf;
-    ngx_registry_report_watch_t    *watches;
-    ngx_uint_t                      nwatches;
-    ngx_uint_t                      ready;     /* unsigned  ready:1; */
+    ngx_registry_upstream_t      *conf;
+    ngx_registry_report_watch_t  *watches;
+    ngx_uint_t                    nwatches;
+    ngx_uint_t                    ready;      /* unsigned  ready:1; */
 
     /* by watch, key and index */
-    ngx_rbtree_t                    entries;
-    ngx_rbtree_node_t               sentinel;
+    ngx_rbtree_t                  entries;
+    ngx_rbtree_node_t             sentinel;
 
-    ngx_uint_t                      states[NGX_REGISTRY_MEMBER_STATES];
-    ngx_uint_t                      reasons[NGX_REGISTRY_REASONS];
+    ngx_uint_t                    states[NGX_REGISTRY_MEMBER_STATES];
+    ngx_uint_t                    reasons[NGX_REGISTRY_REASONS];
 } ngx_registry_report_upstream_t;
 
 
 typedef struct {
-    ngx_registry_t                 *conf;
-    ngx_registry_state_e            state;
-    ngx_msec_t                      silence;
-    ngx_uint_t                      contacted; /* unsigned  contacted:1; */
+    ngx_registry_t               *conf;
+    ngx_registry_state_e          state;
+    ngx_msec_t                    silence;
+    ngx_uint_t                    contacted;  /* unsigned  contacted:1; */
 } ngx_registry_report_registry_t;
 
 
 struct ngx_registry_report_s {
-    ngx_registry_report_step_pt     step;
+    ngx_registry_report_step_pt   step;
 
     /* the caller sets these before the first step, and empties "out" */
-    ngx_registry_report_step_pt     write;
-    ngx_registry_buf_t              out;
-    unsigned                        rows:1;    /* else only the conditions */
-    unsigned                        traffic:1;
+    ngx_registry_report_step_pt   write;
+    ngx_registry_buf_t            out;
+    unsigned                      rows:1;     /* else only the conditions */
+    unsigned                      stats:1;
 
-    unsigned                        narrowed:1;
-    unsigned                        ready:1;
-    unsigned                        waited:1;
+    unsigned                      narrowed:1;
+    unsigned                      ready:1;
+    unsigned                      waited:1;
 
-    ngx_array_t                     registries;
-    ngx_array_t                     upstreams; /* those of http come first */
+    ngx_array_t                   registries;
+    ngx_array_t                   upstreams;  /* those of http come first */
 
     /* where the next step goes on; zero when "write" begins */
-    ngx_uint_t                      section;
-    ngx_uint_t                      item;
-    ngx_uint_t                      written;
-    ngx_registry_report_entry_t    *entry;
+    ngx_uint_t                    section;
+    ngx_uint_t                    item;
+    ngx_uint_t                    written;
+    ngx_registry_report_entry_t  *entry;
 
-    ngx_registry_reader_t           reader;
-    ngx_registry_buf_t              slots;     /* entries, by their slot */
-    ngx_uint_t                      slot;
-    ngx_registry_hash_t             addresses;
-    ngx_msec_t                      wait_start;
+    ngx_registry_reader_t         reader;
+    ngx_registry_buf_t            slots;      /* entries, by their slot */
+    ngx_uint_t                    slot;
+    ngx_registry_hash_t           addresses;
+    ngx_msec_t                    wait_start;
 
-    ngx_pool_t                     *pool;
-    size_t                          held;
-    size_t                          ceiling;
+    ngx_pool_t                   *pool;
+    size_t                        held;
+    size_t                        ceiling;
 };
 
 

@@ -5,7 +5,7 @@
 
 
 #include <status/ngx_registry_report.h>
-#include <upstream/ngx_registry_traffic.h>
+#include <upstream/ngx_registry_stats.h>
 #include <watcher/ngx_registry_type.h>
 
 
@@ -348,8 +348,8 @@ static void
 ngx_registry_emit_member(ngx_registry_report_t *rp,
     ngx_registry_report_entry_t *entry)
 {
-    ngx_registry_row_t      *row;
-    ngx_registry_traffic_t   traffic;
+    ngx_registry_row_t    *row;
+    ngx_registry_stats_t   stats;
 
     row = &entry->row;
 
@@ -373,13 +373,13 @@ ngx_registry_emit_member(ngx_registry_report_t *rp,
         ngx_registry_report_literal(rp, ", \"held\": true");
     }
 
-    if (rp->traffic) {
-        ngx_registry_traffic_get(entry->watch->conf->upstream, row, &traffic);
+    if (rp->stats) {
+        ngx_registry_stats_get(entry->watch->conf->upstream, row, &stats);
 
         ngx_registry_report_printf(rp, ", \"requests\": %uL, "
                                    "\"failures\": %uL, \"active\": %ui",
-                                   traffic.requests, traffic.failures,
-                                   traffic.active);
+                                   stats.requests, stats.failures,
+                                   stats.active);
     }
 
     ngx_registry_emit_meta(rp, row);

@@ -6,7 +6,7 @@
 
 #include <announce/ngx_registry_announce.h>
 #include <status/ngx_registry_report.h>
-#include <upstream/ngx_registry_traffic.h>
+#include <upstream/ngx_registry_stats.h>
 
 
 /*
@@ -195,7 +195,7 @@ ngx_registry_report_metrics(ngx_registry_report_t *rp)
     m = &ngx_registry_metrics[rp->section];
 
     if (m->name == NULL
-        || (m->write == ngx_registry_metric_member && !rp->traffic))
+        || (m->write == ngx_registry_metric_member && !rp->stats))
     {
         return NGX_DONE;
     }
@@ -482,7 +482,7 @@ ngx_registry_metric_member(ngx_registry_report_t *rp,
 {
     u_char                           buf[NGX_REGISTRY_ADDRESS_LEN];
     ngx_str_t                        text;
-    ngx_registry_traffic_t           traffic;
+    ngx_registry_stats_t             stats;
     ngx_registry_report_upstream_t  *u;
 
     if (rp->item == rp->upstreams.nelts) {
@@ -515,11 +515,11 @@ ngx_registry_metric_member(ngx_registry_report_t *rp,
 
     ngx_registry_metric_label(rp, ",address", &text);
 
-    ngx_registry_traffic_get(u->conf, &rp->entry->row, &traffic);
+    ngx_registry_stats_get(u->conf, &rp->entry->row, &stats);
 
     ngx_registry_report_printf(rp, "} %uL\n",
                                (m->value == NGX_REGISTRY_METRIC_REQUESTS)
-                               ? traffic.requests : traffic.failures);
+                               ? stats.requests : stats.failures);
 
     return NGX_OK;
 }

@@ -94,9 +94,9 @@ ngx_registry_balancer_init(ngx_conf_t *cf, ngx_registry_balancer_t *b,
     ngx_queue_init(&b->rings);
     ngx_queue_init(&b->last_tries);
 
-    b->traffic = ngx_registry_traffic_add_zone(cf);
+    b->stats = ngx_registry_stats_add_zone(cf);
 
-    if (b->traffic == NULL
+    if (b->stats == NULL
         || ngx_array_init(&b->statics, cf->pool, 1, sizeof(void *)) != NGX_OK)
     {
         return NGX_ERROR;
@@ -174,7 +174,7 @@ ngx_registry_balancer_init_process(ngx_cycle_t *cycle)
         return NGX_OK;
     }
 
-    ngx_registry_traffic_init_process(b->traffic);
+    ngx_registry_stats_init_process(b->stats);
     ngx_registry_wait(cycle);
 
     for (i = 0; i < rcf->upstreams.nelts; i++) {
@@ -209,7 +209,7 @@ ngx_registry_balancer_start(ngx_registry_balancer_t *b)
     statics = b->statics.elts;
 
     for (i = 0; i < b->statics.nelts; i++) {
-        id = ngx_registry_traffic_id(b->upstream, &none, &statics[i]->ip, i);
+        id = ngx_registry_stats_id(b->upstream, &none, &statics[i]->ip, i);
 
         if (ngx_registry_peer_start(b, statics[i], id) != NGX_OK) {
             return NGX_ERROR;

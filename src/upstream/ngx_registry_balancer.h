@@ -33,7 +33,7 @@ typedef struct ngx_registry_attempt_s  ngx_registry_attempt_t;
 typedef struct {
     ngx_registry_upstream_t  *upstream;
     ngx_registry_native_t     native;
-    ngx_shm_zone_t           *traffic;
+    ngx_shm_zone_t           *stats;
     void                     *select;     /* a complex value */
 
     ngx_array_t               statics;    /* ngx_registry_peer_t * */

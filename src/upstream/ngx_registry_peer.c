@@ -96,7 +96,7 @@ ngx_registry_peer_start(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer,
     if (ngx_registry_hash_next(ngx_registry_hash_first(&b->peers, id))
         == NULL)
     {
-        peer->counts = ngx_registry_traffic_hold(b->traffic, id);
+        peer->counts = ngx_registry_stats_hold(b->stats, id);
     }
 
     if (b->shared && peer->counts) {
@@ -115,7 +115,7 @@ ngx_registry_peer_hold(ngx_registry_balancer_t *b, ngx_str_t *service,
     ngx_registry_peer_t       *peer;
     ngx_registry_hash_node_t  *node;
 
-    id = ngx_registry_traffic_id(b->upstream, service, ip, port);
+    id = ngx_registry_stats_id(b->upstream, service, ip, port);
 
     for (node = ngx_registry_hash_first(&b->peers, id);
          node;
@@ -167,7 +167,7 @@ ngx_registry_peer_release(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer)
     }
 
     if (peer->counts) {
-        ngx_registry_traffic_release(b->traffic, peer->counts);
+        ngx_registry_stats_release(b->stats, peer->counts);
     }
 
 #if (NGX_SSL)

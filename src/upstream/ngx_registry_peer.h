@@ -9,7 +9,7 @@
 
 
 #include <upstream/ngx_registry_balancer.h>
-#include <upstream/ngx_registry_traffic.h>
+#include <upstream/ngx_registry_stats.h>
 
 
 /* the lower rank serves first; below these, 255 less a member's preference */

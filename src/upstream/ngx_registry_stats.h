@@ -4,8 +4,8 @@
  */
 
 
-#ifndef _NGX_REGISTRY_TRAFFIC_H_INCLUDED_
-#define _NGX_REGISTRY_TRAFFIC_H_INCLUDED_
+#ifndef _NGX_REGISTRY_STATS_H_INCLUDED_
+#define _NGX_REGISTRY_STATS_H_INCLUDED_
 
 
 #include <conf/ngx_registry.h>
@@ -22,7 +22,7 @@ typedef struct {
     uint64_t                    requests;   /* attempts, or sessions */
     uint64_t                    failures;
     ngx_uint_t                  active;
-} ngx_registry_traffic_t;
+} ngx_registry_stats_t;
 
 
 /* what decides whether a peer is usable; shared only with "zone" */
@@ -58,24 +58,24 @@ struct ngx_registry_counts_s {
  * For the status page, in a worker: the sums over the addresses of a row of
  * one of the upstream's watches.  All are zero if it has no peer.
  */
-void ngx_registry_traffic_get(ngx_registry_upstream_t *upstream,
-    ngx_registry_row_t *row, ngx_registry_traffic_t *traffic);
+void ngx_registry_stats_get(ngx_registry_upstream_t *upstream,
+    ngx_registry_row_t *row, ngx_registry_stats_t *stats);
 
 
-ngx_shm_zone_t *ngx_registry_traffic_add_zone(ngx_conf_t *cf);
+ngx_shm_zone_t *ngx_registry_stats_add_zone(ngx_conf_t *cf);
 
 /* lets go of whatever a predecessor of this worker held */
-void ngx_registry_traffic_init_process(ngx_shm_zone_t *zone);
+void ngx_registry_stats_init_process(ngx_shm_zone_t *zone);
 
 /* the same in every worker */
-uint64_t ngx_registry_traffic_id(ngx_registry_upstream_t *upstream,
+uint64_t ngx_registry_stats_id(ngx_registry_upstream_t *upstream,
     ngx_str_t *service, ngx_registry_ip_t *ip, ngx_uint_t port);
 
 /* NULL if the zone is full */
-ngx_registry_counts_t *ngx_registry_traffic_hold(ngx_shm_zone_t *zone,
+ngx_registry_counts_t *ngx_registry_stats_hold(ngx_shm_zone_t *zone,
     uint64_t id);
-void ngx_registry_traffic_release(ngx_shm_zone_t *zone,
+void ngx_registry_stats_release(ngx_shm_zone_t *zone,
     ngx_registry_counts_t *counts);
 
 
-#endif /* _NGX_REGISTRY_TRAFFIC_H_INCLUDED_ */
+#endif /* _NGX_REGISTRY_STATS_H_INCLUDED_ */

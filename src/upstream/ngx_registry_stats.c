@@ -5,49 +5,48 @@
 
 
 #include <upstream/ngx_registry_balancer.h>
-#include <upstream/ngx_registry_traffic.h>
+#include <upstream/ngx_registry_stats.h>
 
 
 /* pages that are never used cost nothing */
-#define NGX_REGISTRY_TRAFFIC_SIZE     (64 * 1024 * 1024)
-#define NGX_REGISTRY_TRAFFIC_BUCKETS  32768
+#define NGX_REGISTRY_STATS_SIZE     (64 * 1024 * 1024)
+#define NGX_REGISTRY_STATS_BUCKETS  32768
 
 
 typedef struct {
     ngx_uint_t              full;
     u_char                  started[NGX_MAX_PROCESSES];
-    ngx_registry_counts_t  *buckets[NGX_REGISTRY_TRAFFIC_BUCKETS];
-} ngx_registry_traffic_sh_t;
+    ngx_registry_counts_t  *buckets[NGX_REGISTRY_STATS_BUCKETS];
+} ngx_registry_stats_sh_t;
 
 
-static ngx_int_t ngx_registry_traffic_init_zone(ngx_shm_zone_t *zone,
-    void *data);
-static ngx_registry_counts_t **ngx_registry_traffic_find_locked(
+static ngx_int_t ngx_registry_stats_init_zone(ngx_shm_zone_t *zone, void *data);
+static ngx_registry_counts_t **ngx_registry_stats_find_locked(
     ngx_shm_zone_t *zone, uint64_t id);
-static ngx_uint_t ngx_registry_traffic_release_locked(ngx_shm_zone_t *zone,
+static ngx_uint_t ngx_registry_stats_release_locked(ngx_shm_zone_t *zone,
     ngx_registry_counts_t **link);
-static ngx_uint_t ngx_registry_traffic_workers(void);
+static ngx_uint_t ngx_registry_stats_workers(void);
 
 
-#define ngx_registry_traffic_pool(zone)  ((ngx_slab_pool_t *) (zone)->shm.addr)
+#define ngx_registry_stats_pool(zone)  ((ngx_slab_pool_t *) (zone)->shm.addr)
 
 
-static ngx_str_t  ngx_registry_traffic_name = ngx_string("registry traffic");
+static ngx_str_t  ngx_registry_stats_name = ngx_string("registry traffic");
 
 
 ngx_shm_zone_t *
-ngx_registry_traffic_add_zone(ngx_conf_t *cf)
+ngx_registry_stats_add_zone(ngx_conf_t *cf)
 {
     ngx_shm_zone_t  *zone;
 
-    zone = ngx_shared_memory_add(cf, &ngx_registry_traffic_name,
-                                 NGX_REGISTRY_TRAFFIC_SIZE,
-                                 &ngx_registry_traffic_name);
+    zone = ngx_shared_memory_add(cf, &ngx_registry_stats_name,
+                                 NGX_REGISTRY_STATS_SIZE,
+                                 &ngx_registry_stats_name);
     if (zone == NULL) {
         return NULL;
     }
 
-    zone->init = ngx_registry_traffic_init_zone;
+    zone->init = ngx_registry_stats_init_zone;
 
     /* old and new workers have the same numbers */
     zone->noreuse = 1;
@@ -57,26 +56,26 @@ ngx_registry_traffic_add_zone(ngx_conf_t *cf)
 
 
 static ngx_int_t
-ngx_registry_traffic_init_zone(ngx_shm_zone_t *zone, void *data)
+ngx_registry_stats_init_zone(ngx_shm_zone_t *zone, void *data)
 {
     ngx_slab_pool_t  *pool;
 
-    pool = ngx_registry_traffic_pool(zone);
+    pool = ngx_registry_stats_pool(zone);
     pool->log_nomem = 0;
 
-    zone->data = ngx_slab_calloc(pool, sizeof(ngx_registry_traffic_sh_t));
+    zone->data = ngx_slab_calloc(pool, sizeof(ngx_registry_stats_sh_t));
 
     return zone->data ? NGX_OK : NGX_ERROR;
 }
 
 
 void
-ngx_registry_traffic_init_process(ngx_shm_zone_t *zone)
+ngx_registry_stats_init_process(ngx_shm_zone_t *zone)
 {
-    ngx_uint_t                  i;
-    ngx_slab_pool_t            *pool;
-    ngx_registry_counts_t     **link;
-    ngx_registry_traffic_sh_t  *sh;
+    ngx_uint_t                 i;
+    ngx_slab_pool_t           *pool;
+    ngx_registry_counts_t    **link;
+    ngx_registry_stats_sh_t   *sh;
 
     sh = zone->data;
 
@@ -85,15 +84,15 @@ ngx_registry_traffic_init_process(ngx_shm_zone_t *zone)
         return;
     }
 
-    pool = ngx_registry_traffic_pool(zone);
+    pool = ngx_registry_stats_pool(zone);
 
-    for (i = 0; i < NGX_REGISTRY_TRAFFIC_BUCKETS; i++) {
+    for (i = 0; i < NGX_REGISTRY_STATS_BUCKETS; i++) {
         ngx_shmtx_lock(&pool->mutex);
 
         link = &sh->buckets[i];
 
         while (*link) {
-            if (!ngx_registry_traffic_release_locked(zone, link)) {
+            if (!ngx_registry_stats_release_locked(zone, link)) {
                 link = &(*link)->next;
             }
         }
@@ -104,7 +103,7 @@ ngx_registry_traffic_init_process(ngx_shm_zone_t *zone)
 
 
 uint64_t
-ngx_registry_traffic_id(ngx_registry_upstream_t *upstream, ngx_str_t *service,
+ngx_registry_stats_id(ngx_registry_upstream_t *upstream, ngx_str_t *service,
     ngx_registry_ip_t *ip, ngx_uint_t port)
 {
     uint64_t  id;
@@ -121,23 +120,23 @@ ngx_registry_traffic_id(ngx_registry_upstream_t *upstream, ngx_str_t *service,
 
 
 ngx_registry_counts_t *
-ngx_registry_traffic_hold(ngx_shm_zone_t *zone, uint64_t id)
+ngx_registry_stats_hold(ngx_shm_zone_t *zone, uint64_t id)
 {
-    size_t                      size;
-    ngx_uint_t                  was_full;
-    ngx_slab_pool_t            *pool;
-    ngx_registry_counts_t      *counts, **link;
-    ngx_registry_traffic_sh_t  *sh;
+    size_t                    size;
+    ngx_uint_t                was_full;
+    ngx_slab_pool_t          *pool;
+    ngx_registry_counts_t    *counts, **link;
+    ngx_registry_stats_sh_t  *sh;
 
     sh = zone->data;
-    pool = ngx_registry_traffic_pool(zone);
+    pool = ngx_registry_stats_pool(zone);
 
     size = sizeof(ngx_registry_counts_t)
-           + ngx_registry_traffic_workers() * sizeof(uint32_t);
+           + ngx_registry_stats_workers() * sizeof(uint32_t);
 
     ngx_shmtx_lock(&pool->mutex);
 
-    link = ngx_registry_traffic_find_locked(zone, id);
+    link = ngx_registry_stats_find_locked(zone, id);
     counts = *link ? *link : ngx_slab_calloc_locked(pool, size);
 
     was_full = sh->full;
@@ -167,26 +166,25 @@ ngx_registry_traffic_hold(ngx_shm_zone_t *zone, uint64_t id)
 
 
 void
-ngx_registry_traffic_release(ngx_shm_zone_t *zone,
-    ngx_registry_counts_t *counts)
+ngx_registry_stats_release(ngx_shm_zone_t *zone, ngx_registry_counts_t *counts)
 {
     ngx_slab_pool_t         *pool;
     ngx_registry_counts_t  **link;
 
-    pool = ngx_registry_traffic_pool(zone);
+    pool = ngx_registry_stats_pool(zone);
 
     ngx_shmtx_lock(&pool->mutex);
 
-    link = ngx_registry_traffic_find_locked(zone, counts->id);
-    (void) ngx_registry_traffic_release_locked(zone, link);
+    link = ngx_registry_stats_find_locked(zone, counts->id);
+    (void) ngx_registry_stats_release_locked(zone, link);
 
     ngx_shmtx_unlock(&pool->mutex);
 }
 
 
 void
-ngx_registry_traffic_get(ngx_registry_upstream_t *upstream,
-    ngx_registry_row_t *row, ngx_registry_traffic_t *traffic)
+ngx_registry_stats_get(ngx_registry_upstream_t *upstream,
+    ngx_registry_row_t *row, ngx_registry_stats_t *stats)
 {
     uint64_t                  id;
     ngx_str_t                 service;
@@ -195,25 +193,25 @@ ngx_registry_traffic_get(ngx_registry_upstream_t *upstream,
     ngx_registry_counts_t    *counts;
     ngx_registry_balancer_t  *b;
 
-    ngx_memzero(traffic, sizeof(ngx_registry_traffic_t));
+    ngx_memzero(stats, sizeof(ngx_registry_stats_t));
 
     b = upstream->data;
-    pool = ngx_registry_traffic_pool(b->traffic);
+    pool = ngx_registry_stats_pool(b->stats);
 
     service = ngx_registry_row_service(row);
 
     for (i = 0; i < row->nips; i++) {
-        id = ngx_registry_traffic_id(upstream, &service,
-                                     &ngx_registry_row_ips(row)[i], row->port);
+        id = ngx_registry_stats_id(upstream, &service,
+                                   &ngx_registry_row_ips(row)[i], row->port);
 
         ngx_shmtx_lock(&pool->mutex);
 
-        counts = *ngx_registry_traffic_find_locked(b->traffic, id);
+        counts = *ngx_registry_stats_find_locked(b->stats, id);
 
         if (counts) {
-            traffic->requests += counts->requests;
-            traffic->failures += counts->failures;
-            traffic->active += counts->health.conns;
+            stats->requests += counts->requests;
+            stats->failures += counts->failures;
+            stats->active += counts->health.conns;
         }
 
         ngx_shmtx_unlock(&pool->mutex);
@@ -224,13 +222,13 @@ ngx_registry_traffic_get(ngx_registry_upstream_t *upstream,
 /* the link to those counts, or the one that ends their bucket */
 
 static ngx_registry_counts_t **
-ngx_registry_traffic_find_locked(ngx_shm_zone_t *zone, uint64_t id)
+ngx_registry_stats_find_locked(ngx_shm_zone_t *zone, uint64_t id)
 {
-    ngx_registry_counts_t     **link;
-    ngx_registry_traffic_sh_t  *sh;
+    ngx_registry_counts_t    **link;
+    ngx_registry_stats_sh_t   *sh;
 
     sh = zone->data;
-    link = &sh->buckets[id % NGX_REGISTRY_TRAFFIC_BUCKETS];
+    link = &sh->buckets[id % NGX_REGISTRY_STATS_BUCKETS];
 
     while (*link && (*link)->id != id) {
         link = &(*link)->next;
@@ -243,7 +241,7 @@ ngx_registry_traffic_find_locked(ngx_shm_zone_t *zone, uint64_t id)
 /* returns whether no other worker held the counts, so that they are gone */
 
 static ngx_uint_t
-ngx_registry_traffic_release_locked(ngx_shm_zone_t *zone,
+ngx_registry_stats_release_locked(ngx_shm_zone_t *zone,
     ngx_registry_counts_t **link)
 {
     ngx_uint_t              i, n;
@@ -258,7 +256,7 @@ ngx_registry_traffic_release_locked(ngx_shm_zone_t *zone,
         (void) ngx_atomic_fetch_add(&counts->health.conns, 1 - held);
     }
 
-    n = ngx_registry_traffic_workers();
+    n = ngx_registry_stats_workers();
 
     for (i = 0; i < n; i++) {
         if (counts->workers[i]) {
@@ -270,14 +268,14 @@ ngx_registry_traffic_release_locked(ngx_shm_zone_t *zone,
 
     ngx_memory_barrier();
 
-    ngx_slab_free_locked(ngx_registry_traffic_pool(zone), counts);
+    ngx_slab_free_locked(ngx_registry_stats_pool(zone), counts);
 
     return 1;
 }
 
 
 static ngx_uint_t
-ngx_registry_traffic_workers(void)
+ngx_registry_stats_workers(void)
 {
     ngx_core_conf_t  *ccf;
 
