@@ -100,7 +100,7 @@ ngx_registry_peer_start(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer,
     }
 
     if (b->shared && peer->counts) {
-        peer->health = &peer->counts->health;
+        peer->state = &peer->counts->state;
     }
 
     return NGX_OK;
@@ -202,7 +202,7 @@ ngx_registry_peer_ramp(ngx_registry_peer_t *peer)
     uint64_t    weight;
     ngx_msec_t  start, elapsed;
 
-    start = peer->health->recovered;
+    start = peer->state->recovered;
 
     if (start == 0
         || (peer->since && (ngx_msec_int_t) (peer->since - start) > 0))
@@ -321,7 +321,7 @@ ngx_registry_peer_init(ngx_registry_peer_t *peer)
 {
     peer->refs = 1;
     peer->rank = NGX_REGISTRY_RANK_DOWN;
-    peer->health = &peer->own;
+    peer->state = &peer->own;
 
     ngx_queue_init(&peer->idle);
     ngx_queue_init(&peer->sessions);

@@ -296,10 +296,10 @@ ngx_registry_pick_random(ngx_registry_tier_t *tier, ngx_registry_pick_t *pick,
 
         /* of two that are equally idle, one in "slow_start" does not win */
 
-        if (peer->health->conns * first_weight > first->health->conns * weight
+        if (peer->state->conns * first_weight > first->state->conns * weight
             || (weight < peer->weight
-                && peer->health->conns * first_weight
-                   == first->health->conns * weight))
+                && peer->state->conns * first_weight
+                   == first->state->conns * weight))
         {
             return first;
         }

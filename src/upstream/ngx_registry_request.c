@@ -131,8 +131,8 @@ ngx_registry_request_get(ngx_peer_connection_t *pc, void *data)
         return NGX_ERROR;
     }
 
-    if (pick.now - peer->health->checked > peer->fail_timeout) {
-        peer->health->checked = pick.now;
+    if (pick.now - peer->state->checked > peer->fail_timeout) {
+        peer->state->checked = pick.now;
     }
 
     if (peer->counts) {
@@ -193,21 +193,21 @@ ngx_registry_request_free(ngx_peer_connection_t *pc, void *data,
 void
 ngx_registry_request_passed(ngx_registry_request_t *rq)
 {
-    ngx_registry_peer_t    *peer;
-    ngx_registry_health_t  *health;
+    ngx_registry_peer_t        *peer;
+    ngx_registry_peer_state_t  *state;
 
     peer = rq->peer;
-    health = peer->health;
+    state = peer->state;
 
-    if (health->fails == 0 || health->failed >= health->checked) {
+    if (state->fails == 0 || state->failed >= state->checked) {
         return;
     }
 
-    if (peer->max_fails && health->fails >= peer->max_fails) {
-        health->recovered = ngx_current_msec;
+    if (peer->max_fails && state->fails >= peer->max_fails) {
+        state->recovered = ngx_current_msec;
     }
 
-    health->fails = 0;
+    state->fails = 0;
 }
 
 
@@ -398,11 +398,11 @@ ngx_registry_request_enter(ngx_registry_peer_t *peer)
         return NGX_OK;
     }
 
-    conns = ngx_atomic_fetch_add(&counts->health.conns, 1);
+    conns = ngx_atomic_fetch_add(&counts->state.conns, 1);
     counts->workers[ngx_worker]++;
 
     if (peer->max_conns && conns >= peer->max_conns
-        && peer->health == &counts->health)
+        && peer->state == &counts->state)
     {
         ngx_registry_request_leave(peer);
         return NGX_BUSY;
@@ -419,7 +419,7 @@ ngx_registry_request_leave(ngx_registry_peer_t *peer)
 
     if (peer->counts) {
         peer->counts->workers[ngx_worker]--;
-        (void) ngx_atomic_fetch_add(&peer->counts->health.conns, -1);
+        (void) ngx_atomic_fetch_add(&peer->counts->state.conns, -1);
     }
 }
 
@@ -453,13 +453,13 @@ ngx_registry_request_failed(ngx_registry_request_t *rq)
     fleet = ngx_registry_request_fleet(rq);
 
     if (fleet->seated == 1 && (peer->seat || peer->fleet == NULL)) {
-        peer->health->fails = 0;
+        peer->state->fails = 0;
         return;
     }
 
-    peer->health->failed = ngx_time();
-    peer->health->checked = ngx_time();
-    fails = ngx_atomic_fetch_add(&peer->health->fails, 1) + 1;
+    peer->state->failed = ngx_time();
+    peer->state->checked = ngx_time();
+    fails = ngx_atomic_fetch_add(&peer->state->fails, 1) + 1;
 
     if (peer->max_fails == 0) {
         return;

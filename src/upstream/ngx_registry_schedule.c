@@ -356,7 +356,7 @@ ngx_registry_schedule_turns(ngx_registry_schedule_t *s,
         peer = seat->peer;
 
         if (!ngx_registry_peer_usable(peer, pick)
-            || (least_conn && peer->health->conns))
+            || (least_conn && peer->state->conns))
         {
             continue;
         }
@@ -466,7 +466,7 @@ ngx_registry_schedule_least(ngx_registry_schedule_t *s,
             continue;
         }
 
-        seat->conns = seat->peer->health->conns;
+        seat->conns = seat->peer->state->conns;
         weight = ngx_registry_peer_weight(seat->peer);
 
         if (least == NULL

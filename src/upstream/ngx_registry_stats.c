@@ -211,7 +211,7 @@ ngx_registry_stats_get(ngx_registry_upstream_t *upstream,
         if (counts) {
             stats->requests += counts->requests;
             stats->failures += counts->failures;
-            stats->active += counts->health.conns;
+            stats->active += counts->state.conns;
         }
 
         ngx_shmtx_unlock(&pool->mutex);
@@ -253,7 +253,7 @@ ngx_registry_stats_release_locked(ngx_shm_zone_t *zone,
     counts->workers[ngx_worker] = 0;
 
     if (held > 1) {
-        (void) ngx_atomic_fetch_add(&counts->health.conns, 1 - held);
+        (void) ngx_atomic_fetch_add(&counts->state.conns, 1 - held);
     }
 
     n = ngx_registry_stats_workers();

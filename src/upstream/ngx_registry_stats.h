@@ -33,7 +33,7 @@ typedef struct {
     volatile time_t             failed;
     volatile time_t             checked;
     volatile ngx_msec_t         recovered;
-} ngx_registry_health_t;
+} ngx_registry_peer_state_t;
 
 
 typedef struct ngx_registry_counts_s  ngx_registry_counts_t;
@@ -42,7 +42,7 @@ struct ngx_registry_counts_s {
     ngx_registry_counts_t      *next;
     uint64_t                    id;
 
-    ngx_registry_health_t       health;
+    ngx_registry_peer_state_t   state;
     ngx_atomic_t                requests;
     ngx_atomic_t                failures;
 
