@@ -175,7 +175,7 @@ ngx_http_registry_init_peer(ngx_http_request_t *r,
         return NGX_ERROR;
     }
 
-    return b->select ? ngx_http_complex_value(r, b->select, &rq->service)
+    return b->select ? ngx_http_complex_value(r, b->select, &rq->service_name)
                      : NGX_OK;
 }
 

@@ -164,7 +164,7 @@ ngx_stream_registry_init_peer(ngx_stream_session_t *s,
         return NGX_ERROR;
     }
 
-    return b->select ? ngx_stream_complex_value(s, b->select, &rq->service)
+    return b->select ? ngx_stream_complex_value(s, b->select, &rq->service_name)
                      : NGX_OK;
 }
 

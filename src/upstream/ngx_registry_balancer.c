@@ -170,7 +170,7 @@ ngx_registry_balancer_init_process(ngx_cycle_t *cycle)
     upstreams = rcf->upstreams.elts;
     b = upstreams[0]->data;
 
-    if (b->fleet) {
+    if (b->service) {
         return NGX_OK;
     }
 
@@ -216,8 +216,8 @@ ngx_registry_balancer_start(ngx_registry_balancer_t *b)
         }
     }
 
-    b->fleet = ngx_registry_fleet_create(b, &none);
-    if (b->fleet == NULL) {
+    b->service = ngx_registry_service_create(b, &none);
+    if (b->service == NULL) {
         return NGX_ERROR;
     }
 

@@ -18,15 +18,15 @@
  *     cursor    one watch, and the members read from its table
  *     holder    a member, with a claim on a peer for each of its addresses
  *     peer      one socket address, with its failures and idle connections
- *     fleet     the peers of one service; only "select" makes several
- *     tier      the peers of a fleet that have the same rank
+ *     service   the peers that "select" names; only it makes several
+ *     tier      the peers of a service that have the same rank
  *     seat      a peer's place in a tier; a static server may have several
  */
 
 typedef struct ngx_registry_cursor_s   ngx_registry_cursor_t;
 typedef struct ngx_registry_holder_s   ngx_registry_holder_t;
 typedef struct ngx_registry_peer_s     ngx_registry_peer_t;
-typedef struct ngx_registry_fleet_s    ngx_registry_fleet_t;
+typedef struct ngx_registry_service_s  ngx_registry_service_t;
 typedef struct ngx_registry_attempt_s  ngx_registry_attempt_t;
 
 
@@ -42,9 +42,9 @@ typedef struct {
     ngx_uint_t                ncursors;
 
     /* with "select", it has the static servers alone */
-    ngx_registry_fleet_t     *fleet;
+    ngx_registry_service_t   *service;
 
-    ngx_registry_hash_t       fleets;     /* by service */
+    ngx_registry_hash_t       services;   /* by name */
     ngx_registry_hash_t       peers;      /* by service and address */
     ngx_registry_hash_t       routes;     /* by the id that "sticky" uses */
 
@@ -123,7 +123,7 @@ typedef struct {
     unsigned                  queued:1;
 
     ngx_str_t                 key;        /* for the hash methods */
-    ngx_str_t                 service;
+    ngx_str_t                 service_name;
     void                     *data;       /* in stream, the connection */
 } ngx_registry_request_t;
 

@@ -24,7 +24,7 @@ ngx_registry_holder_t *
 ngx_registry_holder_create(ngx_registry_balancer_t *b,
     ngx_registry_cursor_t *cursor, ngx_uint_t slot, ngx_registry_row_t *row)
 {
-    ngx_str_t               service;
+    ngx_str_t               service_name;
     ngx_uint_t              n;
     ngx_registry_ip_t      *ips;
     ngx_registry_peer_t    *peer;
@@ -47,11 +47,11 @@ ngx_registry_holder_create(ngx_registry_balancer_t *b,
     member->slot = slot;
     member->refs = 1;
 
-    service = ngx_registry_row_service(row);
+    service_name = ngx_registry_row_service(row);
     ips = ngx_registry_row_ips(row);
 
     while (member->nclaims < n) {
-        peer = ngx_registry_peer_hold(b, &service, &ips[member->nclaims],
+        peer = ngx_registry_peer_hold(b, &service_name, &ips[member->nclaims],
                                       (in_port_t) row->port);
         if (peer == NULL) {
             ngx_registry_holder_unclaim(b, member);
@@ -148,7 +148,7 @@ ngx_registry_holder_settle(ngx_registry_balancer_t *b,
     ngx_queue_remove(&peer->unseated);
     ngx_queue_init(&peer->unseated);
 
-    if (ngx_registry_fleet_seat(b, peer) != NGX_OK) {
+    if (ngx_registry_service_seat(b, peer) != NGX_OK) {
         ngx_queue_insert_tail(&b->unseated, &peer->unseated);
         return NGX_ERROR;
     }

@@ -108,14 +108,14 @@ ngx_registry_peer_start(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer,
 
 
 ngx_registry_peer_t *
-ngx_registry_peer_hold(ngx_registry_balancer_t *b, ngx_str_t *service,
+ngx_registry_peer_hold(ngx_registry_balancer_t *b, ngx_str_t *service_name,
     ngx_registry_ip_t *ip, in_port_t port)
 {
     uint64_t                   id;
     ngx_registry_peer_t       *peer;
     ngx_registry_hash_node_t  *node;
 
-    id = ngx_registry_stats_id(b->upstream, service, ip, port);
+    id = ngx_registry_stats_id(b->upstream, service_name, ip, port);
 
     for (node = ngx_registry_hash_first(&b->peers, id);
          node;
@@ -125,7 +125,7 @@ ngx_registry_peer_hold(ngx_registry_balancer_t *b, ngx_str_t *service,
 
         if (peer->port == port
             && ngx_memcmp(&peer->ip, ip, sizeof(ngx_registry_ip_t)) == 0
-            && ngx_registry_str_eq(&peer->fleet->service, service))
+            && ngx_registry_str_eq(&peer->service->name, service_name))
         {
             peer->refs++;
             return peer;
@@ -137,14 +137,14 @@ ngx_registry_peer_hold(ngx_registry_balancer_t *b, ngx_str_t *service,
         return NULL;
     }
 
-    peer->fleet = ngx_registry_fleet_hold(b, service);
+    peer->service = ngx_registry_service_hold(b, service_name);
 
-    if (peer->fleet) {
+    if (peer->service) {
         if (ngx_registry_peer_start(b, peer, id) == NGX_OK) {
             return peer;
         }
 
-        ngx_registry_fleet_release(b, peer->fleet);
+        ngx_registry_service_release(b, peer->service);
     }
 
     ngx_free(peer);
@@ -176,7 +176,7 @@ ngx_registry_peer_release(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer)
     }
 #endif
 
-    ngx_registry_fleet_release(b, peer->fleet);
+    ngx_registry_service_release(b, peer->service);
     ngx_free(peer);
 }
 

@@ -98,7 +98,7 @@ struct ngx_registry_peer_s {
     /* these are NULL in a static server */
     ngx_registry_holder_t       *member;     /* whose settings count */
     ngx_registry_claim_t        *claims;
-    ngx_registry_fleet_t        *fleet;
+    ngx_registry_service_t      *service;
     ngx_registry_seat_t         *seat;
 
     /* static servers come first, as they were written, then by address */
@@ -136,7 +136,7 @@ ngx_int_t ngx_registry_peer_start(ngx_registry_balancer_t *b,
 
 /* finds or creates it, and adds a reference */
 ngx_registry_peer_t *ngx_registry_peer_hold(ngx_registry_balancer_t *b,
-    ngx_str_t *service, ngx_registry_ip_t *ip, in_port_t port);
+    ngx_str_t *service_name, ngx_registry_ip_t *ip, in_port_t port);
 void ngx_registry_peer_release(ngx_registry_balancer_t *b,
     ngx_registry_peer_t *peer);
 

@@ -12,8 +12,9 @@
 
 
 static ngx_registry_peer_t *ngx_registry_pick_sticky(ngx_registry_balancer_t *b,
-    ngx_registry_fleet_t *fleet, ngx_registry_pick_t *pick);
-static ngx_registry_peer_t *ngx_registry_pick_only(ngx_registry_fleet_t *fleet);
+    ngx_registry_service_t *service, ngx_registry_pick_t *pick);
+static ngx_registry_peer_t *ngx_registry_pick_only(
+    ngx_registry_service_t *service);
 static ngx_uint_t ngx_registry_pick_has_member(ngx_registry_tier_t *tier,
     ngx_registry_pick_t *pick);
 static ngx_registry_peer_t *ngx_registry_pick_tier(ngx_registry_method_e method,
@@ -27,13 +28,14 @@ static ngx_registry_peer_t *ngx_registry_pick_random(ngx_registry_tier_t *tier,
 
 
 ngx_registry_peer_t *
-ngx_registry_pick(ngx_registry_balancer_t *b, ngx_registry_fleet_t *fleet,
+ngx_registry_pick(ngx_registry_balancer_t *b, ngx_registry_service_t *service,
     ngx_registry_pick_t *pick)
 {
     ngx_registry_peer_t  *peer, *sticky;
     ngx_registry_tier_t  *tier;
 
-    sticky = b->native.sticky ? ngx_registry_pick_sticky(b, fleet, pick) : NULL;
+    sticky = b->native.sticky ? ngx_registry_pick_sticky(b, service,
+                                                         pick) : NULL;
 
     /* a session does not keep a backup once others can serve again */
 
@@ -44,11 +46,11 @@ ngx_registry_pick(ngx_registry_balancer_t *b, ngx_registry_fleet_t *fleet,
         return sticky;
     }
 
-    if (fleet->seated == 1) {
-        return ngx_registry_pick_only(fleet);
+    if (service->seated == 1) {
+        return ngx_registry_pick_only(service);
     }
 
-    for (tier = fleet->tiers; tier; tier = tier->next) {
+    for (tier = service->tiers; tier; tier = tier->next) {
 
         if (sticky && tier->rank >= NGX_REGISTRY_RANK_BACKUP) {
             return sticky;
@@ -71,7 +73,7 @@ ngx_registry_pick(ngx_registry_balancer_t *b, ngx_registry_fleet_t *fleet,
 
 static ngx_registry_peer_t *
 ngx_registry_pick_sticky(ngx_registry_balancer_t *b,
-    ngx_registry_fleet_t *fleet, ngx_registry_pick_t *pick)
+    ngx_registry_service_t *service, ngx_registry_pick_t *pick)
 {
     uint64_t                   hash;
     ngx_str_t                 *route;
@@ -92,7 +94,7 @@ ngx_registry_pick_sticky(ngx_registry_balancer_t *b,
     {
         peer = ngx_registry_container(node, ngx_registry_peer_t, by_route);
 
-        if ((peer->fleet == fleet || peer->fleet == NULL)
+        if ((peer->service == service || peer->service == NULL)
             && peer->rank != NGX_REGISTRY_RANK_DOWN
             && ngx_registry_str_eq(&peer->route, route)
             && ngx_registry_peer_available(peer, pick))
@@ -108,13 +110,13 @@ ngx_registry_pick_sticky(ngx_registry_balancer_t *b,
 /* as in nginx, failures never take the only peer out */
 
 static ngx_registry_peer_t *
-ngx_registry_pick_only(ngx_registry_fleet_t *fleet)
+ngx_registry_pick_only(ngx_registry_service_t *service)
 {
     ngx_registry_peer_t  *peer;
 
-    peer = ngx_registry_schedule_seat(&fleet->tiers->schedule, 0)->peer;
+    peer = ngx_registry_schedule_seat(&service->tiers->schedule, 0)->peer;
 
-    return (fleet->tries && !ngx_registry_peer_full(peer)) ? peer : NULL;
+    return (service->tries && !ngx_registry_peer_full(peer)) ? peer : NULL;
 }
 
 

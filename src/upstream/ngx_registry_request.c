@@ -14,7 +14,7 @@
 static ngx_registry_peer_t *ngx_registry_request_choose(
     ngx_registry_request_t *rq, ngx_registry_pick_t *pick);
 static ngx_uint_t ngx_registry_request_tries(ngx_registry_request_t *rq,
-    ngx_registry_fleet_t *fleet, uint64_t pick);
+    ngx_registry_service_t *service, uint64_t pick);
 static ngx_int_t ngx_registry_request_pin(ngx_registry_request_t *rq,
     ngx_registry_peer_t *peer, ngx_registry_pick_t *pick);
 static ngx_int_t ngx_registry_request_enter(ngx_registry_peer_t *peer);
@@ -31,10 +31,10 @@ static void ngx_registry_request_save_session(ngx_peer_connection_t *pc,
 #endif
 
 
-#define ngx_registry_request_fleet(rq)                                        \
-    ((rq)->service.len ? ngx_registry_fleet_find((rq)->balancer,              \
-                                                 &(rq)->service)              \
-                       : (rq)->balancer->fleet)
+#define ngx_registry_request_service(rq)                                      \
+    ((rq)->service_name.len ? ngx_registry_service_find((rq)->balancer,       \
+                                                        &(rq)->service_name)  \
+                       : (rq)->balancer->service)
 
 
 ngx_registry_request_t *
@@ -173,7 +173,7 @@ ngx_registry_request_free(ngx_peer_connection_t *pc, void *data,
         ngx_registry_sync(b);
 
         pc->tries = ngx_registry_request_tries(rq,
-                                               ngx_registry_request_fleet(rq),
+                                               ngx_registry_request_service(rq),
                                                ++b->picks);
     } else if (pc->tries) {
         pc->tries--;
@@ -270,7 +270,7 @@ void
 ngx_registry_request_recount(ngx_registry_balancer_t *b)
 {
     ngx_queue_t             *q;
-    ngx_registry_fleet_t    *fleet;
+    ngx_registry_service_t  *service;
     ngx_registry_request_t  *rq;
 
     for (q = ngx_queue_head(&b->last_tries);
@@ -278,9 +278,9 @@ ngx_registry_request_recount(ngx_registry_balancer_t *b)
          q = ngx_queue_next(q))
     {
         rq = ngx_queue_data(q, ngx_registry_request_t, queue);
-        fleet = ngx_registry_request_fleet(rq);
+        service = ngx_registry_request_service(rq);
 
-        rq->pc->tries = 1 + ngx_registry_request_tries(rq, fleet, ++b->picks);
+        rq->pc->tries = 1 + ngx_registry_request_tries(rq, service, ++b->picks);
     }
 }
 
@@ -291,23 +291,23 @@ static ngx_registry_peer_t *
 ngx_registry_request_choose(ngx_registry_request_t *rq,
     ngx_registry_pick_t *pick)
 {
-    ngx_registry_peer_t   *peer;
-    ngx_registry_fleet_t  *fleet;
+    ngx_registry_peer_t     *peer;
+    ngx_registry_service_t  *service;
 
-    fleet = ngx_registry_request_fleet(rq);
+    service = ngx_registry_request_service(rq);
 
     pick->id = ++rq->balancer->picks;
     pick->now = ngx_time();
     pick->request = rq;
 
     if (rq->attempts == 0) {
-        rq->first_tries = fleet->tries;
+        rq->first_tries = service->tries;
     }
 
-    rq->pc->tries = ngx_registry_request_tries(rq, fleet, pick->id);
+    rq->pc->tries = ngx_registry_request_tries(rq, service, pick->id);
 
     do {
-        peer = ngx_registry_pick(rq->balancer, fleet, pick);
+        peer = ngx_registry_pick(rq->balancer, service, pick);
     } while (peer && ngx_registry_request_enter(peer) != NGX_OK);
 
     return peer;
@@ -318,26 +318,26 @@ ngx_registry_request_choose(ngx_registry_request_t *rq,
 
 static ngx_uint_t
 ngx_registry_request_tries(ngx_registry_request_t *rq,
-    ngx_registry_fleet_t *fleet, uint64_t pick)
+    ngx_registry_service_t *service, uint64_t pick)
 {
     ngx_uint_t               untried, limit;
     ngx_registry_peer_t     *peer;
     ngx_registry_attempt_t  *attempt;
 
-    untried = fleet->tries;
+    untried = service->tries;
 
     for (attempt = rq->tried; attempt; attempt = attempt->next) {
         peer = attempt->peer;
         peer->tried = pick;
 
-        if (peer->fleet ? peer->seat != NULL
+        if (peer->service ? peer->seat != NULL
                         : peer->rank < NGX_REGISTRY_RANK_DRAINING)
         {
             untried--;
         }
     }
 
-    limit = rq->first_tries + fleet->tries + NGX_REGISTRY_REQUEST_EXTRA;
+    limit = rq->first_tries + service->tries + NGX_REGISTRY_REQUEST_EXTRA;
     limit = ngx_min(limit, rq->max_attempts);
 
     return (limit > rq->attempts) ? ngx_min(untried, limit - rq->attempts) : 0;
@@ -440,9 +440,9 @@ ngx_registry_request_finish(ngx_registry_request_t *rq)
 static void
 ngx_registry_request_failed(ngx_registry_request_t *rq)
 {
-    ngx_uint_t             fails, whole;
-    ngx_registry_peer_t   *peer;
-    ngx_registry_fleet_t  *fleet;
+    ngx_uint_t               fails, whole;
+    ngx_registry_peer_t     *peer;
+    ngx_registry_service_t  *service;
 
     peer = rq->peer;
 
@@ -450,9 +450,9 @@ ngx_registry_request_failed(ngx_registry_request_t *rq)
         (void) ngx_atomic_fetch_add(&peer->counts->failures, 1);
     }
 
-    fleet = ngx_registry_request_fleet(rq);
+    service = ngx_registry_request_service(rq);
 
-    if (fleet->seated == 1 && (peer->seat || peer->fleet == NULL)) {
+    if (service->seated == 1 && (peer->seat || peer->service == NULL)) {
         peer->state->fails = 0;
         return;
     }

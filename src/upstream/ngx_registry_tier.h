@@ -17,96 +17,96 @@ typedef struct ngx_registry_arc_s   ngx_registry_arc_t;
 
 
 struct ngx_registry_seat_s {
-    ngx_registry_peer_t      *peer;
-    ngx_registry_tier_t      *tier;
+    ngx_registry_peer_t       *peer;
+    ngx_registry_tier_t       *tier;
 
     /* in the schedule; its credit is base + weight * clock */
-    int64_t                   base;
-    int64_t                   weight;
-    uint64_t                  order;
-    ngx_uint_t                index;
-    ngx_uint_t                conns;      /* as the last scan saw them */
-    ngx_uint_t                earned;     /* of a turn, in "slow_start" */
+    int64_t                    base;
+    int64_t                    weight;
+    uint64_t                   order;
+    ngx_uint_t                 index;
+    ngx_uint_t                 conns;      /* as the last scan saw them */
+    ngx_uint_t                 earned;     /* of a turn, in "slow_start" */
 
     /* in the ranges or on the ring; whole weights for the hash methods */
-    uint64_t                  width;
-    uint64_t                  subtree;
-    ngx_registry_seat_t      *child[2];
-    ngx_registry_arc_t       *arc;
+    uint64_t                   width;
+    uint64_t                   subtree;
+    ngx_registry_seat_t       *child[2];
+    ngx_registry_arc_t        *arc;
 };
 
 
 typedef struct {
-    ngx_registry_seat_t      *seat;
-    int64_t                   expires;
+    ngx_registry_seat_t       *seat;
+    int64_t                    expires;
 } ngx_registry_match_t;
 
 
 typedef struct {
     /* a binary tree from 1; the seats are its leaves, from "size" on */
-    ngx_registry_match_t     *matches;
-    ngx_uint_t                size;
-    ngx_uint_t                count;
+    ngx_registry_match_t      *matches;
+    ngx_uint_t                 size;
+    ngx_uint_t                 count;
 
-    int64_t                   clock;
-    int64_t                   weight;
-    int64_t                   peak;       /* the weight that credits are for */
-    int64_t                   credit;
+    int64_t                    clock;
+    int64_t                    weight;
+    int64_t                    peak;       /* the weight that credits are for */
+    int64_t                    credit;
 
     /* if not, only the leaves are valid, and the clock is 0 */
-    ngx_uint_t                played;     /* unsigned  played:1; */
+    ngx_uint_t                 played;     /* unsigned  played:1; */
 } ngx_registry_schedule_t;
 
 
 struct ngx_registry_tier_s {
-    ngx_registry_tier_t      *next;
-    ngx_uint_t                rank;
+    ngx_registry_tier_t       *next;
+    ngx_uint_t                 rank;
 
     /* static servers that serve beside the members of a preferred tier */
-    ngx_uint_t                guests;
+    ngx_uint_t                 guests;
 
-    ngx_registry_schedule_t   schedule;
-    ngx_registry_seat_t      *ranges;
-    ngx_registry_ring_t      *ring;
+    ngx_registry_schedule_t    schedule;
+    ngx_registry_seat_t       *ranges;
+    ngx_registry_ring_t       *ring;
 };
 
 
-struct ngx_registry_fleet_s {
-    ngx_registry_tier_t      *tiers;      /* by rank; none is empty */
-    ngx_uint_t                seated;     /* peers */
-    ngx_uint_t                tries;      /* those of them that are not down */
+struct ngx_registry_service_s {
+    ngx_registry_tier_t       *tiers;      /* by rank; none is empty */
+    ngx_uint_t                 seated;     /* peers */
+    ngx_uint_t                 tries;      /* those of them that are not down */
 
-    ngx_uint_t                refs;
-    ngx_str_t                 service;
-    ngx_registry_hash_node_t  node;
+    ngx_uint_t                 refs;
+    ngx_str_t                  name;
+    ngx_registry_hash_node_t   node;
 };
 
 
 #define ngx_registry_schedule_seat(s, i)  (s)->matches[(s)->size + (i)].seat
 
 
-/* fleets and tiers */
+/* services and tiers */
 
-ngx_registry_fleet_t *ngx_registry_fleet_create(ngx_registry_balancer_t *b,
-    ngx_str_t *service);
+ngx_registry_service_t *ngx_registry_service_create(ngx_registry_balancer_t *b,
+    ngx_str_t *name);
 
-/* b->fleet if there is no such service */
-ngx_registry_fleet_t *ngx_registry_fleet_find(ngx_registry_balancer_t *b,
-    ngx_str_t *service);
+/* b->service if there is no such service */
+ngx_registry_service_t *ngx_registry_service_find(ngx_registry_balancer_t *b,
+    ngx_str_t *name);
 
 /* finds or creates it, and adds a reference */
-ngx_registry_fleet_t *ngx_registry_fleet_hold(ngx_registry_balancer_t *b,
-    ngx_str_t *service);
-void ngx_registry_fleet_release(ngx_registry_balancer_t *b,
-    ngx_registry_fleet_t *fleet);
+ngx_registry_service_t *ngx_registry_service_hold(ngx_registry_balancer_t *b,
+    ngx_str_t *name);
+void ngx_registry_service_release(ngx_registry_balancer_t *b,
+    ngx_registry_service_t *service);
 
 /* makes a member's seat agree with its rank, weight and seed */
-ngx_int_t ngx_registry_fleet_seat(ngx_registry_balancer_t *b,
+ngx_int_t ngx_registry_service_seat(ngx_registry_balancer_t *b,
     ngx_registry_peer_t *peer);
 
-/* NULL if nobody in the fleet is usable */
+/* NULL if nobody in the service is usable */
 ngx_registry_peer_t *ngx_registry_pick(ngx_registry_balancer_t *b,
-    ngx_registry_fleet_t *fleet, ngx_registry_pick_t *pick);
+    ngx_registry_service_t *service, ngx_registry_pick_t *pick);
 
 
 /* smooth weighted round robin, and least_conn */

@@ -7,14 +7,15 @@
 #include <upstream/ngx_registry_tier.h>
 
 
-static void ngx_registry_fleet_destroy(ngx_registry_fleet_t *fleet);
-static ngx_registry_seat_t *ngx_registry_fleet_add(ngx_registry_balancer_t *b,
-    ngx_registry_fleet_t *fleet, ngx_registry_peer_t *peer, ngx_uint_t rank);
-static void ngx_registry_fleet_remove(ngx_registry_fleet_t *fleet,
+static void ngx_registry_service_destroy(ngx_registry_service_t *service);
+static ngx_registry_seat_t *ngx_registry_service_add(ngx_registry_balancer_t *b,
+    ngx_registry_service_t *service, ngx_registry_peer_t *peer,
+    ngx_uint_t rank);
+static void ngx_registry_service_remove(ngx_registry_service_t *service,
     ngx_registry_seat_t *seat);
-static void ngx_registry_fleet_prune(ngx_registry_fleet_t *fleet,
+static void ngx_registry_service_prune(ngx_registry_service_t *service,
     ngx_registry_tier_t *tier);
-static ngx_uint_t ngx_registry_fleet_static_rank(ngx_registry_balancer_t *b,
+static ngx_uint_t ngx_registry_service_static_rank(ngx_registry_balancer_t *b,
     ngx_registry_peer_t *peer);
 static ngx_registry_tier_t *ngx_registry_tier_create(ngx_registry_balancer_t *b,
     ngx_uint_t rank);
@@ -28,109 +29,110 @@ static uint64_t ngx_registry_tier_width(ngx_registry_balancer_t *b,
     ngx_registry_peer_t *peer);
 
 
-ngx_registry_fleet_t *
-ngx_registry_fleet_create(ngx_registry_balancer_t *b, ngx_str_t *service)
+ngx_registry_service_t *
+ngx_registry_service_create(ngx_registry_balancer_t *b, ngx_str_t *name)
 {
-    ngx_uint_t             i, rank;
-    ngx_registry_peer_t  **statics;
-    ngx_registry_fleet_t  *fleet;
+    ngx_uint_t                i, rank;
+    ngx_registry_peer_t     **statics;
+    ngx_registry_service_t   *service;
 
-    fleet = ngx_calloc(sizeof(ngx_registry_fleet_t) + service->len,
-                       ngx_cycle->log);
-    if (fleet == NULL) {
+    service = ngx_calloc(sizeof(ngx_registry_service_t) + name->len,
+                         ngx_cycle->log);
+    if (service == NULL) {
         return NULL;
     }
 
-    fleet->refs = 1;
-    fleet->service.len = service->len;
-    fleet->service.data = (u_char *) (fleet + 1);
-    ngx_memcpy(fleet->service.data, service->data, service->len);
+    service->refs = 1;
+    service->name.len = name->len;
+    service->name.data = (u_char *) (service + 1);
+    ngx_memcpy(service->name.data, name->data, name->len);
 
     statics = b->statics.elts;
 
     for (i = 0; i < b->statics.nelts; i++) {
-        rank = ngx_registry_fleet_static_rank(b, statics[i]);
+        rank = ngx_registry_service_static_rank(b, statics[i]);
 
-        if (ngx_registry_fleet_add(b, fleet, statics[i], rank) == NULL) {
-            ngx_registry_fleet_destroy(fleet);
+        if (ngx_registry_service_add(b, service, statics[i], rank) == NULL) {
+            ngx_registry_service_destroy(service);
             return NULL;
         }
     }
 
-    return fleet;
+    return service;
 }
 
 
-ngx_registry_fleet_t *
-ngx_registry_fleet_find(ngx_registry_balancer_t *b, ngx_str_t *service)
+ngx_registry_service_t *
+ngx_registry_service_find(ngx_registry_balancer_t *b, ngx_str_t *name)
 {
     uint64_t                   hash;
-    ngx_registry_fleet_t      *fleet;
+    ngx_registry_service_t    *service;
     ngx_registry_hash_node_t  *node;
 
-    if (service->len == 0) {
-        return b->fleet;
+    if (name->len == 0) {
+        return b->service;
     }
 
-    hash = ngx_registry_hash_bytes(service->data, service->len, 0);
+    hash = ngx_registry_hash_bytes(name->data, name->len, 0);
 
-    for (node = ngx_registry_hash_first(&b->fleets, hash);
+    for (node = ngx_registry_hash_first(&b->services, hash);
          node;
          node = ngx_registry_hash_next(node))
     {
-        fleet = ngx_registry_container(node, ngx_registry_fleet_t, node);
+        service = ngx_registry_container(node, ngx_registry_service_t, node);
 
-        if (ngx_registry_str_eq(&fleet->service, service)) {
-            return fleet;
+        if (ngx_registry_str_eq(&service->name, name)) {
+            return service;
         }
     }
 
-    return b->fleet;
+    return b->service;
 }
 
 
-ngx_registry_fleet_t *
-ngx_registry_fleet_hold(ngx_registry_balancer_t *b, ngx_str_t *service)
+ngx_registry_service_t *
+ngx_registry_service_hold(ngx_registry_balancer_t *b, ngx_str_t *name)
 {
-    uint64_t               hash;
-    ngx_registry_fleet_t  *fleet;
+    uint64_t                 hash;
+    ngx_registry_service_t  *service;
 
-    fleet = ngx_registry_fleet_find(b, service);
+    service = ngx_registry_service_find(b, name);
 
-    if (fleet->service.len == service->len) {
-        fleet->refs++;
-        return fleet;
+    if (service->name.len == name->len) {
+        service->refs++;
+        return service;
     }
 
-    fleet = ngx_registry_fleet_create(b, service);
-    if (fleet == NULL) {
+    service = ngx_registry_service_create(b, name);
+    if (service == NULL) {
         return NULL;
     }
 
-    hash = ngx_registry_hash_bytes(service->data, service->len, 0);
+    hash = ngx_registry_hash_bytes(name->data, name->len, 0);
 
-    if (ngx_registry_hash_insert(&b->fleets, &fleet->node, hash) != NGX_OK) {
-        ngx_registry_fleet_destroy(fleet);
+    if (ngx_registry_hash_insert(&b->services, &service->node,
+                                 hash) != NGX_OK) {
+        ngx_registry_service_destroy(service);
         return NULL;
     }
 
-    return fleet;
+    return service;
 }
 
 
 void
-ngx_registry_fleet_release(ngx_registry_balancer_t *b,
-    ngx_registry_fleet_t *fleet)
+ngx_registry_service_release(ngx_registry_balancer_t *b,
+    ngx_registry_service_t *service)
 {
-    if (--fleet->refs == 0) {
-        ngx_registry_hash_remove(&b->fleets, &fleet->node);
-        ngx_registry_fleet_destroy(fleet);
+    if (--service->refs == 0) {
+        ngx_registry_hash_remove(&b->services, &service->node);
+        ngx_registry_service_destroy(service);
     }
 }
 
 
 ngx_int_t
-ngx_registry_fleet_seat(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer)
+ngx_registry_service_seat(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer)
 {
     if (peer->seat) {
 
@@ -140,7 +142,7 @@ ngx_registry_fleet_seat(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer)
             return NGX_OK;
         }
 
-        ngx_registry_fleet_remove(peer->fleet, peer->seat);
+        ngx_registry_service_remove(peer->service, peer->seat);
         peer->seat = NULL;
     }
 
@@ -148,35 +150,35 @@ ngx_registry_fleet_seat(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer)
         return NGX_OK;
     }
 
-    peer->seat = ngx_registry_fleet_add(b, peer->fleet, peer, peer->rank);
+    peer->seat = ngx_registry_service_add(b, peer->service, peer, peer->rank);
 
     return peer->seat ? NGX_OK : NGX_ERROR;
 }
 
 
 static void
-ngx_registry_fleet_destroy(ngx_registry_fleet_t *fleet)
+ngx_registry_service_destroy(ngx_registry_service_t *service)
 {
     ngx_registry_tier_t  *tier;
 
-    while (fleet->tiers) {
-        tier = fleet->tiers;
-        fleet->tiers = tier->next;
+    while (service->tiers) {
+        tier = service->tiers;
+        service->tiers = tier->next;
         ngx_registry_tier_destroy(tier);
     }
 
-    ngx_free(fleet);
+    ngx_free(service);
 }
 
 
 static ngx_registry_seat_t *
-ngx_registry_fleet_add(ngx_registry_balancer_t *b, ngx_registry_fleet_t *fleet,
-    ngx_registry_peer_t *peer, ngx_uint_t rank)
+ngx_registry_service_add(ngx_registry_balancer_t *b,
+    ngx_registry_service_t *service, ngx_registry_peer_t *peer, ngx_uint_t rank)
 {
     ngx_registry_seat_t  *seat;
     ngx_registry_tier_t  *tier, **link;
 
-    link = &fleet->tiers;
+    link = &service->tiers;
 
     while (*link && (*link)->rank < rank) {
         link = &(*link)->next;
@@ -197,35 +199,36 @@ ngx_registry_fleet_add(ngx_registry_balancer_t *b, ngx_registry_fleet_t *fleet,
     seat = ngx_registry_tier_add(b, tier, peer);
 
     if (seat == NULL) {
-        ngx_registry_fleet_prune(fleet, tier);
+        ngx_registry_service_prune(service, tier);
         return NULL;
     }
 
-    fleet->seated++;
-    fleet->tries += (peer->rank < NGX_REGISTRY_RANK_DRAINING);
+    service->seated++;
+    service->tries += (peer->rank < NGX_REGISTRY_RANK_DRAINING);
 
     return seat;
 }
 
 
 static void
-ngx_registry_fleet_remove(ngx_registry_fleet_t *fleet,
+ngx_registry_service_remove(ngx_registry_service_t *service,
     ngx_registry_seat_t *seat)
 {
     ngx_registry_tier_t  *tier;
 
     tier = seat->tier;
 
-    fleet->seated--;
-    fleet->tries--;
+    service->seated--;
+    service->tries--;
 
     ngx_registry_tier_remove(seat);
-    ngx_registry_fleet_prune(fleet, tier);
+    ngx_registry_service_prune(service, tier);
 }
 
 
 static void
-ngx_registry_fleet_prune(ngx_registry_fleet_t *fleet, ngx_registry_tier_t *tier)
+ngx_registry_service_prune(ngx_registry_service_t *service,
+    ngx_registry_tier_t *tier)
 {
     ngx_registry_tier_t  **link;
 
@@ -233,7 +236,7 @@ ngx_registry_fleet_prune(ngx_registry_fleet_t *fleet, ngx_registry_tier_t *tier)
         return;
     }
 
-    link = &fleet->tiers;
+    link = &service->tiers;
 
     while (*link != tier) {
         link = &(*link)->next;
@@ -246,7 +249,7 @@ ngx_registry_fleet_prune(ngx_registry_fleet_t *fleet, ngx_registry_tier_t *tier)
 
 
 static ngx_uint_t
-ngx_registry_fleet_static_rank(ngx_registry_balancer_t *b,
+ngx_registry_service_static_rank(ngx_registry_balancer_t *b,
     ngx_registry_peer_t *peer)
 {
     if (peer->backup) {
