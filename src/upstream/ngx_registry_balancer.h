@@ -16,115 +16,115 @@
  * The worker's side of an upstream, for http and stream alike.
  *
  *     cursor    one watch, and the members read from its table
- *     holder    a member, with a claim on a peer for each of its addresses
+ *     member    a copy of a row, with a claim on a peer for each address
  *     peer      one socket address, with its failures and idle connections
  *     service   the peers that "select" names; only it makes several
  *     tier      the peers of a service that have the same rank
  *     seat      a peer's place in a tier; a static server may have several
  */
 
-typedef struct ngx_registry_cursor_s   ngx_registry_cursor_t;
-typedef struct ngx_registry_holder_s   ngx_registry_holder_t;
-typedef struct ngx_registry_peer_s     ngx_registry_peer_t;
-typedef struct ngx_registry_service_s  ngx_registry_service_t;
-typedef struct ngx_registry_attempt_s  ngx_registry_attempt_t;
+typedef struct ngx_registry_cursor_s         ngx_registry_cursor_t;
+typedef struct ngx_registry_worker_member_s  ngx_registry_worker_member_t;
+typedef struct ngx_registry_peer_s           ngx_registry_peer_t;
+typedef struct ngx_registry_service_s        ngx_registry_service_t;
+typedef struct ngx_registry_attempt_s        ngx_registry_attempt_t;
 
 
 typedef struct {
-    ngx_registry_upstream_t  *upstream;
-    ngx_registry_native_t     native;
-    ngx_shm_zone_t           *stats;
-    void                     *select;     /* a complex value */
+    ngx_registry_upstream_t       *upstream;
+    ngx_registry_native_t          native;
+    ngx_shm_zone_t                *stats;
+    void                          *select;     /* a complex value */
 
-    ngx_array_t               statics;    /* ngx_registry_peer_t * */
+    ngx_array_t                    statics;    /* ngx_registry_peer_t * */
 
-    ngx_registry_cursor_t    *cursors;    /* NULL until a worker starts */
-    ngx_uint_t                ncursors;
+    ngx_registry_cursor_t         *cursors;    /* NULL until a worker starts */
+    ngx_uint_t                     ncursors;
 
     /* with "select", it has the static servers alone */
-    ngx_registry_service_t   *service;
+    ngx_registry_service_t        *service;
 
-    ngx_registry_hash_t       services;   /* by name */
-    ngx_registry_hash_t       peers;      /* by service and address */
-    ngx_registry_hash_t       routes;     /* by the id that "sticky" uses */
+    ngx_registry_hash_t            services;   /* by name */
+    ngx_registry_hash_t            peers;      /* by service and address */
+    ngx_registry_hash_t            routes;    /* by the id that "sticky" uses */
 
     /* work that is left for the next slice */
-    ngx_event_t               resume;
-    ngx_queue_t               unseated;
-    ngx_queue_t               rings;
+    ngx_event_t                    resume;
+    ngx_queue_t                    unseated;
+    ngx_queue_t                    rings;
 
-    ngx_queue_t               idle;       /* the latest first */
-    ngx_queue_t               spare;
+    ngx_queue_t                    idle;       /* the latest first */
+    ngx_queue_t                    spare;
 
     /* http requests that had nobody left to try when they chose */
-    ngx_queue_t               last_tries;
+    ngx_queue_t                    last_tries;
 
-    uint64_t                  picks;
+    uint64_t                       picks;
 
-    unsigned                  shared:1;   /* "zone" */
-    unsigned                  prefers:1;
-    unsigned                  leader:1;
-    unsigned                  drops:1;
-    unsigned                  closes:1;   /* "close_removed" */
+    unsigned                       shared:1;   /* "zone" */
+    unsigned                       prefers:1;
+    unsigned                       leader:1;
+    unsigned                       drops:1;
+    unsigned                       closes:1;   /* "close_removed" */
 } ngx_registry_balancer_t;
 
 
 /* a "server" line */
 
 typedef struct {
-    ngx_str_t                 name;
-    ngx_addr_t               *addrs;
-    ngx_uint_t                naddrs;
-    ngx_str_t                 route;
-    ngx_uint_t                weight;
-    ngx_uint_t                max_conns;
-    ngx_uint_t                max_fails;
-    time_t                    fail_timeout;
-    ngx_uint_t                down;       /* nginx's flags */
+    ngx_str_t                      name;
+    ngx_addr_t                    *addrs;
+    ngx_uint_t                     naddrs;
+    ngx_str_t                      route;
+    ngx_uint_t                     weight;
+    ngx_uint_t                     max_conns;
+    ngx_uint_t                     max_fails;
+    time_t                         fail_timeout;
+    ngx_uint_t                     down;       /* nginx's flags */
 
-    unsigned                  backup:1;
-    unsigned                  resolves:1;
+    unsigned                       backup:1;
+    unsigned                       resolves:1;
 } ngx_registry_static_t;
 
 
 struct ngx_registry_attempt_s {
-    ngx_registry_peer_t      *peer;
-    ngx_registry_attempt_t   *next;
+    ngx_registry_peer_t           *peer;
+    ngx_registry_attempt_t        *next;
 };
 
 
 /* a request or a session; the adapter sets the last three fields */
 
 typedef struct {
-    ngx_registry_balancer_t  *balancer;
-    ngx_peer_connection_t    *pc;
-    ngx_pool_t               *pool;
+    ngx_registry_balancer_t       *balancer;
+    ngx_peer_connection_t         *pc;
+    ngx_pool_t                    *pool;
 
     /* the latest choice; all that were tried live as long as the pool */
-    ngx_registry_peer_t      *peer;
-    ngx_registry_holder_t    *member;
-    ngx_registry_attempt_t   *tried;
-    ngx_registry_attempt_t    first;
+    ngx_registry_peer_t           *peer;
+    ngx_registry_worker_member_t  *member;
+    ngx_registry_attempt_t        *tried;
+    ngx_registry_attempt_t         first;
 
-    ngx_uint_t                attempts;
-    ngx_uint_t                max_attempts;
-    ngx_uint_t                first_tries;
-    ngx_uint_t                last_tries;
+    ngx_uint_t                     attempts;
+    ngx_uint_t                     max_attempts;
+    ngx_uint_t                     first_tries;
+    ngx_uint_t                     last_tries;
 
     /* what the variables last read, in which attempt and turn of the loop */
-    ngx_str_t                 meta;
-    ngx_uint_t                meta_attempt;
-    ngx_msec_t                meta_turn;
+    ngx_str_t                      meta;
+    ngx_uint_t                     meta_attempt;
+    ngx_msec_t                     meta_turn;
 
     /* in the peer's sessions, or in the balancer's last tries */
-    ngx_queue_t               queue;
+    ngx_queue_t                    queue;
 
-    unsigned                  active:1;
-    unsigned                  queued:1;
+    unsigned                       active:1;
+    unsigned                       queued:1;
 
-    ngx_str_t                 key;        /* for the hash methods */
-    ngx_str_t                 service_name;
-    void                     *data;       /* in stream, the connection */
+    ngx_str_t                      key;        /* for the hash methods */
+    ngx_str_t                      service_name;
+    void                          *data;       /* in stream, the connection */
 } ngx_registry_request_t;
 
 

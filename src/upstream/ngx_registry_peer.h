@@ -28,101 +28,101 @@ typedef struct ngx_registry_seat_s   ngx_registry_seat_t;
 
 
 struct ngx_registry_cursor_s {
-    ngx_registry_reader_t        reader;
+    ngx_registry_reader_t           reader;
 
-    ngx_registry_holder_t      **slots;
-    ngx_uint_t                   nslots;
+    ngx_registry_worker_member_t  **slots;
+    ngx_uint_t                      nslots;
 
     /* a member is in one of these */
-    ngx_queue_t                  current;
-    ngx_queue_t                  retired;    /* until the batch has been read */
-    ngx_queue_t                  leaving;
+    ngx_queue_t                     current;
+    ngx_queue_t                     retired; /* until the batch has been read */
+    ngx_queue_t                     leaving;
 
     /* a row that was read, but could not be applied for want of memory */
-    ngx_registry_row_t          *row;
-    ngx_uint_t                   slot;
+    ngx_registry_row_t             *row;
+    ngx_uint_t                      slot;
 
-    unsigned                     unfinished:1;
-    unsigned                     expired:1;
+    unsigned                        unfinished:1;
+    unsigned                        expired:1;
 };
 
 
 struct ngx_registry_claim_s {
-    ngx_registry_holder_t       *member;
-    ngx_registry_peer_t         *peer;
-    ngx_registry_claim_t        *next;       /* of the same peer */
+    ngx_registry_worker_member_t   *member;
+    ngx_registry_peer_t            *peer;
+    ngx_registry_claim_t           *next;       /* of the same peer */
 };
 
 
-struct ngx_registry_holder_s {
-    ngx_registry_cursor_t       *cursor;
-    ngx_registry_row_t          *row;
-    ngx_uint_t                   slot;
-    ngx_uint_t                   refs;
-    ngx_queue_t                  queue;
+struct ngx_registry_worker_member_s {
+    ngx_registry_cursor_t          *cursor;
+    ngx_registry_row_t             *row;
+    ngx_uint_t                      slot;
+    ngx_uint_t                      refs;
+    ngx_queue_t                     queue;
 
-    unsigned                     retired:1;
-    unsigned                     active:1;   /* its claims count */
+    unsigned                        retired:1;
+    unsigned                        active:1;   /* its claims count */
 
-    ngx_uint_t                   nclaims;
-    ngx_registry_claim_t         claims[];
+    ngx_uint_t                      nclaims;
+    ngx_registry_claim_t            claims[];
 };
 
 
 struct ngx_registry_peer_s {
-    uint64_t                     tried;      /* the pick that must avoid it */
-    ngx_registry_peer_state_t   *state;
-    ngx_uint_t                   max_fails;
-    ngx_uint_t                   max_conns;
-    time_t                       fail_timeout;
-    ngx_uint_t                   rank;
+    uint64_t                        tried;     /* the pick that must avoid it */
+    ngx_registry_peer_state_t      *state;
+    ngx_uint_t                      max_fails;
+    ngx_uint_t                      max_conns;
+    time_t                          fail_timeout;
+    ngx_uint_t                      rank;
 
-    ngx_uint_t                   weight;     /* hundredths */
-    ngx_uint_t                   penalty;    /* what failures took off it */
-    ngx_msec_t                   slow_start;
-    ngx_msec_t                   since;
+    ngx_uint_t                      weight;     /* hundredths */
+    ngx_uint_t                      penalty;    /* what failures took off it */
+    ngx_msec_t                      slow_start;
+    ngx_msec_t                      since;
 
-    ngx_registry_peer_state_t    own;
-    ngx_registry_counts_t       *counts;     /* NULL if the zone was full */
-    ngx_uint_t                   refs;
+    ngx_registry_peer_state_t       own;
+    ngx_registry_counts_t          *counts;     /* NULL if the zone was full */
+    ngx_uint_t                      refs;
 
-    struct sockaddr             *sockaddr;
-    socklen_t                    socklen;
-    ngx_str_t                    name;
-    ngx_str_t                    route;
+    struct sockaddr                *sockaddr;
+    socklen_t                       socklen;
+    ngx_str_t                       name;
+    ngx_str_t                       route;
 
-    ngx_queue_t                  idle;
-    ngx_queue_t                  sessions;
-    void                        *ssl_session;
+    ngx_queue_t                     idle;
+    ngx_queue_t                     sessions;
+    void                           *ssl_session;
 
     /* these are NULL in a static server */
-    ngx_registry_holder_t       *member;     /* whose settings count */
-    ngx_registry_claim_t        *claims;
-    ngx_registry_service_t      *service;
-    ngx_registry_seat_t         *seat;
+    ngx_registry_worker_member_t   *member;     /* whose settings count */
+    ngx_registry_claim_t           *claims;
+    ngx_registry_service_t         *service;
+    ngx_registry_seat_t            *seat;
 
     /* static servers come first, as they were written, then by address */
-    uint64_t                     order;
-    ngx_registry_ip_t            ip;
-    in_port_t                    port;
+    uint64_t                        order;
+    ngx_registry_ip_t               ip;
+    in_port_t                       port;
 
-    uint32_t                     seed;       /* of its points on a ring */
+    uint32_t                        seed;       /* of its points on a ring */
 
-    unsigned                     backup:1;   /* static, whatever its rank */
-    unsigned                     close_removed:1;
+    unsigned                        backup:1;   /* static, whatever its rank */
+    unsigned                        close_removed:1;
 
-    ngx_queue_t                  unseated;
-    ngx_registry_hash_node_t     by_address;
-    ngx_registry_hash_node_t     by_route;
+    ngx_queue_t                     unseated;
+    ngx_registry_hash_node_t        by_address;
+    ngx_registry_hash_node_t        by_route;
 };
 
 
 /* one choice of a peer */
 
 typedef struct {
-    uint64_t                     id;
-    time_t                       now;
-    ngx_registry_request_t      *request;
+    uint64_t                        id;
+    time_t                          now;
+    ngx_registry_request_t         *request;
 } ngx_registry_pick_t;
 
 
@@ -150,18 +150,19 @@ ngx_uint_t ngx_registry_peer_ramp(ngx_registry_peer_t *peer);
 /* members */
 
 /* the member owns the row, unless NULL is returned; it is not yet active */
-ngx_registry_holder_t *ngx_registry_holder_create(ngx_registry_balancer_t *b,
-    ngx_registry_cursor_t *cursor, ngx_uint_t slot, ngx_registry_row_t *row);
-void ngx_registry_holder_activate(ngx_registry_balancer_t *b,
-    ngx_registry_holder_t *member, ngx_uint_t active);
+ngx_registry_worker_member_t *ngx_registry_worker_member_create(
+    ngx_registry_balancer_t *b, ngx_registry_cursor_t *cursor, ngx_uint_t slot,
+    ngx_registry_row_t *row);
+void ngx_registry_worker_member_activate(ngx_registry_balancer_t *b,
+    ngx_registry_worker_member_t *member, ngx_uint_t active);
 
 /* takes it out of its queue and off its peers, and releases it */
-void ngx_registry_holder_remove(ngx_registry_balancer_t *b,
-    ngx_registry_holder_t *member);
-void ngx_registry_holder_release(ngx_registry_holder_t *member);
+void ngx_registry_worker_member_remove(ngx_registry_balancer_t *b,
+    ngx_registry_worker_member_t *member);
+void ngx_registry_worker_member_release(ngx_registry_worker_member_t *member);
 
 /* gives the peer the settings and the seat that its claims ask for */
-ngx_int_t ngx_registry_holder_settle(ngx_registry_balancer_t *b,
+ngx_int_t ngx_registry_worker_member_settle(ngx_registry_balancer_t *b,
     ngx_registry_peer_t *peer);
 
 

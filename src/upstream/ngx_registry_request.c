@@ -118,7 +118,7 @@ ngx_registry_request_get(ngx_peer_connection_t *pc, void *data)
 
     if (peer == NULL) {
         if (rq->member) {
-            ngx_registry_holder_release(rq->member);
+            ngx_registry_worker_member_release(rq->member);
             rq->member = NULL;
         }
 
@@ -371,7 +371,7 @@ ngx_registry_request_pin(ngx_registry_request_t *rq, ngx_registry_peer_t *peer,
     }
 
     if (rq->member) {
-        ngx_registry_holder_release(rq->member);
+        ngx_registry_worker_member_release(rq->member);
     }
 
     rq->peer = peer;
@@ -495,7 +495,7 @@ ngx_registry_request_cleanup(void *data)
     }
 
     if (rq->member) {
-        ngx_registry_holder_release(rq->member);
+        ngx_registry_worker_member_release(rq->member);
     }
 }
 

@@ -36,7 +36,7 @@ static void ngx_registry_sync_leader(ngx_registry_balancer_t *b,
 
 
 #define ngx_registry_sync_member(q)                                           \
-    ngx_queue_data(q, ngx_registry_holder_t, queue)
+    ngx_queue_data(q, ngx_registry_worker_member_t, queue)
 
 
 ngx_int_t
@@ -171,7 +171,7 @@ ngx_registry_sync_cursor(ngx_registry_balancer_t *b,
 
         if (!ngx_queue_empty(&cursor->leaving)) {
             q = ngx_queue_head(&cursor->leaving);
-            ngx_registry_holder_remove(b, ngx_registry_sync_member(q));
+            ngx_registry_worker_member_remove(b, ngx_registry_sync_member(q));
 
         } else {
             rc = ngx_registry_sync_read(b, cursor);
@@ -237,7 +237,7 @@ static ngx_int_t
 ngx_registry_sync_apply(ngx_registry_balancer_t *b,
     ngx_registry_cursor_t *cursor, ngx_uint_t slot, ngx_registry_row_t *row)
 {
-    ngx_registry_holder_t  *member;
+    ngx_registry_worker_member_t  *member;
 
     member = (slot < cursor->nslots) ? cursor->slots[slot] : NULL;
 
@@ -259,7 +259,7 @@ ngx_registry_sync_apply(ngx_registry_balancer_t *b,
         return NGX_ERROR;
     }
 
-    member = ngx_registry_holder_create(b, cursor, slot, row);
+    member = ngx_registry_worker_member_create(b, cursor, slot, row);
     if (member == NULL) {
         return NGX_ERROR;
     }
@@ -267,7 +267,7 @@ ngx_registry_sync_apply(ngx_registry_balancer_t *b,
     cursor->slots[slot] = member;
     ngx_queue_insert_tail(&cursor->current, &member->queue);
 
-    ngx_registry_holder_activate(b, member, !cursor->expired);
+    ngx_registry_worker_member_activate(b, member, !cursor->expired);
 
     return NGX_OK;
 }
@@ -276,8 +276,8 @@ ngx_registry_sync_apply(ngx_registry_balancer_t *b,
 static ngx_int_t
 ngx_registry_sync_grow(ngx_registry_cursor_t *cursor, ngx_uint_t slot)
 {
-    ngx_uint_t               n;
-    ngx_registry_holder_t  **slots;
+    ngx_uint_t                      n;
+    ngx_registry_worker_member_t  **slots;
 
     n = 2 * slot + 8;
 
@@ -307,7 +307,7 @@ ngx_registry_sync_unseated(ngx_registry_balancer_t *b)
         peer = ngx_queue_data(ngx_queue_head(&b->unseated), ngx_registry_peer_t,
                               unseated);
 
-        if (ngx_registry_holder_settle(b, peer) != NGX_OK) {
+        if (ngx_registry_worker_member_settle(b, peer) != NGX_OK) {
             return;
         }
     }
@@ -331,8 +331,8 @@ ngx_registry_sync_expire(ngx_registry_balancer_t *b,
              q != ngx_queue_sentinel(queues[i]);
              q = ngx_queue_next(q))
         {
-            ngx_registry_holder_activate(b, ngx_registry_sync_member(q),
-                                         !cursor->expired && i == 0);
+            ngx_registry_worker_member_activate(b, ngx_registry_sync_member(q),
+                                                !cursor->expired && i == 0);
         }
     }
 }
@@ -347,24 +347,25 @@ static void
 ngx_registry_sync_leader(ngx_registry_balancer_t *b,
     ngx_registry_cursor_t *cursor)
 {
-    ngx_queue_t            *q;
-    ngx_registry_holder_t  *last;
+    ngx_queue_t                   *q;
+    ngx_registry_worker_member_t  *last;
 
     if (!ngx_queue_empty(&cursor->current)) {
         last = ngx_registry_sync_member(ngx_queue_last(&cursor->current));
 
-        ngx_registry_holder_activate(b, last, !cursor->expired);
+        ngx_registry_worker_member_activate(b, last, !cursor->expired);
 
         for (q = ngx_queue_head(&cursor->current);
              q != &last->queue;
              q = ngx_queue_next(q))
         {
-            ngx_registry_holder_activate(b, ngx_registry_sync_member(q), 0);
+            ngx_registry_worker_member_activate(b, ngx_registry_sync_member(q),
+                                                0);
         }
     }
 
     while (!ngx_queue_empty(&cursor->retired)) {
         q = ngx_queue_head(&cursor->retired);
-        ngx_registry_holder_remove(b, ngx_registry_sync_member(q));
+        ngx_registry_worker_member_remove(b, ngx_registry_sync_member(q));
     }
 }

@@ -9,7 +9,7 @@
 
 static ngx_int_t ngx_registry_variable_read_meta(ngx_registry_request_t *rq);
 static ngx_registry_row_t *ngx_registry_variable_newer(
-    ngx_registry_holder_t *member);
+    ngx_registry_worker_member_t *member);
 static ngx_uint_t ngx_registry_variable_names(ngx_str_t *variable,
     ngx_str_t *name);
 static ngx_int_t ngx_registry_variable_set(ngx_registry_request_t *rq,
@@ -109,7 +109,7 @@ ngx_registry_variable_read_meta(ngx_registry_request_t *rq)
 /* a change of metadata alone is not announced to workers */
 
 static ngx_registry_row_t *
-ngx_registry_variable_newer(ngx_registry_holder_t *member)
+ngx_registry_variable_newer(ngx_registry_worker_member_t *member)
 {
     ngx_str_t            key, newer_key;
     ngx_registry_row_t  *row;

@@ -7,35 +7,35 @@
 #include <upstream/ngx_registry_tier.h>
 
 
-static void ngx_registry_holder_unclaim(ngx_registry_balancer_t *b,
-    ngx_registry_holder_t *member);
-static ngx_uint_t ngx_registry_holder_outranks(ngx_registry_holder_t *one,
-    ngx_registry_holder_t *two);
-static void ngx_registry_holder_configure(ngx_registry_balancer_t *b,
-    ngx_registry_holder_t *member, ngx_registry_peer_t *peer);
-static ngx_uint_t ngx_registry_holder_rank(ngx_registry_row_t *row,
+static void ngx_registry_worker_member_unclaim(ngx_registry_balancer_t *b,
+    ngx_registry_worker_member_t *member);
+static ngx_uint_t ngx_registry_worker_member_outranks(
+    ngx_registry_worker_member_t *one, ngx_registry_worker_member_t *two);
+static void ngx_registry_worker_member_configure(ngx_registry_balancer_t *b,
+    ngx_registry_worker_member_t *member, ngx_registry_peer_t *peer);
+static ngx_uint_t ngx_registry_worker_member_rank(ngx_registry_row_t *row,
     ngx_registry_watch_t *watch);
 
 
-#define ngx_registry_holder_watch(member)  (member)->cursor->reader.watch
+#define ngx_registry_worker_member_watch(member)  (member)->cursor->reader.watch
 
 
-ngx_registry_holder_t *
-ngx_registry_holder_create(ngx_registry_balancer_t *b,
+ngx_registry_worker_member_t *
+ngx_registry_worker_member_create(ngx_registry_balancer_t *b,
     ngx_registry_cursor_t *cursor, ngx_uint_t slot, ngx_registry_row_t *row)
 {
-    ngx_str_t               service_name;
-    ngx_uint_t              n;
-    ngx_registry_ip_t      *ips;
-    ngx_registry_peer_t    *peer;
-    ngx_registry_claim_t   *claim;
-    ngx_registry_holder_t  *member;
+    ngx_str_t                      service_name;
+    ngx_uint_t                     n;
+    ngx_registry_ip_t             *ips;
+    ngx_registry_peer_t           *peer;
+    ngx_registry_claim_t          *claim;
+    ngx_registry_worker_member_t  *member;
 
     /* a leader is one peer, whatever its name resolves to */
 
     n = b->leader ? ngx_min(row->nips, 1) : row->nips;
 
-    member = ngx_calloc(sizeof(ngx_registry_holder_t)
+    member = ngx_calloc(sizeof(ngx_registry_worker_member_t)
                         + n * sizeof(ngx_registry_claim_t),
                         ngx_cycle->log);
     if (member == NULL) {
@@ -54,7 +54,7 @@ ngx_registry_holder_create(ngx_registry_balancer_t *b,
         peer = ngx_registry_peer_hold(b, &service_name, &ips[member->nclaims],
                                       (in_port_t) row->port);
         if (peer == NULL) {
-            ngx_registry_holder_unclaim(b, member);
+            ngx_registry_worker_member_unclaim(b, member);
             ngx_free(member);
             return NULL;
         }
@@ -72,8 +72,8 @@ ngx_registry_holder_create(ngx_registry_balancer_t *b,
 
 
 void
-ngx_registry_holder_activate(ngx_registry_balancer_t *b,
-    ngx_registry_holder_t *member, ngx_uint_t active)
+ngx_registry_worker_member_activate(ngx_registry_balancer_t *b,
+    ngx_registry_worker_member_t *member, ngx_uint_t active)
 {
     ngx_uint_t  i;
 
@@ -84,25 +84,25 @@ ngx_registry_holder_activate(ngx_registry_balancer_t *b,
     member->active = active;
 
     for (i = 0; i < member->nclaims; i++) {
-        (void) ngx_registry_holder_settle(b, member->claims[i].peer);
+        (void) ngx_registry_worker_member_settle(b, member->claims[i].peer);
     }
 }
 
 
 void
-ngx_registry_holder_remove(ngx_registry_balancer_t *b,
-    ngx_registry_holder_t *member)
+ngx_registry_worker_member_remove(ngx_registry_balancer_t *b,
+    ngx_registry_worker_member_t *member)
 {
     ngx_queue_remove(&member->queue);
 
-    ngx_registry_holder_activate(b, member, 0);
-    ngx_registry_holder_unclaim(b, member);
-    ngx_registry_holder_release(member);
+    ngx_registry_worker_member_activate(b, member, 0);
+    ngx_registry_worker_member_unclaim(b, member);
+    ngx_registry_worker_member_release(member);
 }
 
 
 void
-ngx_registry_holder_release(ngx_registry_holder_t *member)
+ngx_registry_worker_member_release(ngx_registry_worker_member_t *member)
 {
     if (--member->refs == 0) {
         ngx_free(member->row);
@@ -112,11 +112,11 @@ ngx_registry_holder_release(ngx_registry_holder_t *member)
 
 
 ngx_int_t
-ngx_registry_holder_settle(ngx_registry_balancer_t *b,
+ngx_registry_worker_member_settle(ngx_registry_balancer_t *b,
     ngx_registry_peer_t *peer)
 {
-    ngx_registry_claim_t   *claim;
-    ngx_registry_holder_t  *best;
+    ngx_registry_claim_t          *claim;
+    ngx_registry_worker_member_t  *best;
 
     best = NULL;
 
@@ -124,7 +124,7 @@ ngx_registry_holder_settle(ngx_registry_balancer_t *b,
 
         if (claim->member->active
             && (best == NULL
-                || ngx_registry_holder_outranks(claim->member, best)))
+                || ngx_registry_worker_member_outranks(claim->member, best)))
         {
             best = claim->member;
         }
@@ -134,7 +134,7 @@ ngx_registry_holder_settle(ngx_registry_balancer_t *b,
     peer->rank = NGX_REGISTRY_RANK_DOWN;
 
     if (best) {
-        ngx_registry_holder_configure(b, best, peer);
+        ngx_registry_worker_member_configure(b, best, peer);
     }
 
     if (peer->rank == NGX_REGISTRY_RANK_DOWN) {
@@ -158,8 +158,8 @@ ngx_registry_holder_settle(ngx_registry_balancer_t *b,
 
 
 static void
-ngx_registry_holder_unclaim(ngx_registry_balancer_t *b,
-    ngx_registry_holder_t *member)
+ngx_registry_worker_member_unclaim(ngx_registry_balancer_t *b,
+    ngx_registry_worker_member_t *member)
 {
     ngx_registry_claim_t  *claim, **link;
 
@@ -181,8 +181,8 @@ ngx_registry_holder_unclaim(ngx_registry_balancer_t *b,
 /* the answer must not depend on the order in which the two were learnt */
 
 static ngx_uint_t
-ngx_registry_holder_outranks(ngx_registry_holder_t *one,
-    ngx_registry_holder_t *two)
+ngx_registry_worker_member_outranks(ngx_registry_worker_member_t *one,
+    ngx_registry_worker_member_t *two)
 {
     ngx_uint_t  same, wins;
 
@@ -190,8 +190,8 @@ ngx_registry_holder_outranks(ngx_registry_holder_t *one,
         return two->retired;
     }
 
-    same = ngx_registry_holder_watch(one)->registry
-           == ngx_registry_holder_watch(two)->registry;
+    same = ngx_registry_worker_member_watch(one)->registry
+           == ngx_registry_worker_member_watch(two)->registry;
 
     wins = (ngx_registry_row_supersedes(one->row, two->row, same) != 0);
 
@@ -204,8 +204,8 @@ ngx_registry_holder_outranks(ngx_registry_holder_t *one,
 
 
 static void
-ngx_registry_holder_configure(ngx_registry_balancer_t *b,
-    ngx_registry_holder_t *member, ngx_registry_peer_t *peer)
+ngx_registry_worker_member_configure(ngx_registry_balancer_t *b,
+    ngx_registry_worker_member_t *member, ngx_registry_peer_t *peer)
 {
     u_char                 address[NGX_REGISTRY_ADDRESS_LEN];
     ngx_str_t              server;
@@ -213,9 +213,9 @@ ngx_registry_holder_configure(ngx_registry_balancer_t *b,
     ngx_registry_watch_t  *watch;
 
     row = member->row;
-    watch = ngx_registry_holder_watch(member);
+    watch = ngx_registry_worker_member_watch(member);
 
-    peer->rank = ngx_registry_holder_rank(row, watch);
+    peer->rank = ngx_registry_worker_member_rank(row, watch);
     peer->weight = row->weight ? row->weight : watch->weight;
     peer->penalty = ngx_min(peer->penalty, peer->weight);
 
@@ -243,7 +243,8 @@ ngx_registry_holder_configure(ngx_registry_balancer_t *b,
 
 
 static ngx_uint_t
-ngx_registry_holder_rank(ngx_registry_row_t *row, ngx_registry_watch_t *watch)
+ngx_registry_worker_member_rank(ngx_registry_row_t *row,
+    ngx_registry_watch_t *watch)
 {
     switch (row->state) {
 
