@@ -90,7 +90,7 @@ ngx_registry_balancer_init(ngx_conf_t *cf, ngx_registry_balancer_t *b,
 
     b->shared = shared;
 
-    ngx_queue_init(&b->unseated);
+    ngx_queue_init(&b->unplaced);
     ngx_queue_init(&b->rings);
     ngx_queue_init(&b->last_tries);
 

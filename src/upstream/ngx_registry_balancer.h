@@ -20,7 +20,7 @@
  *     peer      one socket address, with its failures and idle connections
  *     service   the peers that "select" names; only it makes several
  *     tier      the peers of a service that have the same rank
- *     seat      a peer's place in a tier; a static server may have several
+ *     entry     a peer's place in a tier; a static server may have several
  */
 
 typedef struct ngx_registry_cursor_s         ngx_registry_cursor_t;
@@ -50,7 +50,7 @@ typedef struct {
 
     /* work that is left for the next slice */
     ngx_event_t                    resume;
-    ngx_queue_t                    unseated;
+    ngx_queue_t                    unplaced;
     ngx_queue_t                    rings;
 
     ngx_queue_t                    idle;       /* the latest first */

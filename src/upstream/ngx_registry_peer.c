@@ -325,7 +325,7 @@ ngx_registry_peer_init(ngx_registry_peer_t *peer)
 
     ngx_queue_init(&peer->idle);
     ngx_queue_init(&peer->sessions);
-    ngx_queue_init(&peer->unseated);
+    ngx_queue_init(&peer->unplaced);
 }
 
 

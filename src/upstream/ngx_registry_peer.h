@@ -23,8 +23,8 @@
 #define NGX_REGISTRY_RANK_DOWN         261
 
 
-typedef struct ngx_registry_claim_s  ngx_registry_claim_t;
-typedef struct ngx_registry_seat_s   ngx_registry_seat_t;
+typedef struct ngx_registry_claim_s       ngx_registry_claim_t;
+typedef struct ngx_registry_tier_entry_s  ngx_registry_tier_entry_t;
 
 
 struct ngx_registry_cursor_s {
@@ -99,7 +99,7 @@ struct ngx_registry_peer_s {
     ngx_registry_worker_member_t   *member;     /* whose settings count */
     ngx_registry_claim_t           *claims;
     ngx_registry_service_t         *service;
-    ngx_registry_seat_t            *seat;
+    ngx_registry_tier_entry_t      *entry;
 
     /* static servers come first, as they were written, then by address */
     uint64_t                        order;
@@ -111,7 +111,7 @@ struct ngx_registry_peer_s {
     unsigned                        backup:1;   /* static, whatever its rank */
     unsigned                        close_removed:1;
 
-    ngx_queue_t                     unseated;
+    ngx_queue_t                     unplaced;
     ngx_registry_hash_node_t        by_address;
     ngx_registry_hash_node_t        by_route;
 };
@@ -161,7 +161,7 @@ void ngx_registry_worker_member_remove(ngx_registry_balancer_t *b,
     ngx_registry_worker_member_t *member);
 void ngx_registry_worker_member_release(ngx_registry_worker_member_t *member);
 
-/* gives the peer the settings and the seat that its claims ask for */
+/* gives the peer the settings and the entry that its claims ask for */
 ngx_int_t ngx_registry_worker_member_settle(ngx_registry_balancer_t *b,
     ngx_registry_peer_t *peer);
 
@@ -227,7 +227,7 @@ ngx_registry_peer_available(ngx_registry_peer_t *peer,
 }
 
 
-/* a static server keeps its seat when it is down, as it does in nginx */
+/* a static server keeps its entry when it is down, as it does in nginx */
 
 static ngx_inline ngx_uint_t
 ngx_registry_peer_usable(ngx_registry_peer_t *peer, ngx_registry_pick_t *pick)

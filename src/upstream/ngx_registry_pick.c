@@ -46,7 +46,7 @@ ngx_registry_pick(ngx_registry_balancer_t *b, ngx_registry_service_t *service,
         return sticky;
     }
 
-    if (service->seated == 1) {
+    if (service->npeers == 1) {
         return ngx_registry_pick_only(service);
     }
 
@@ -114,7 +114,7 @@ ngx_registry_pick_only(ngx_registry_service_t *service)
 {
     ngx_registry_peer_t  *peer;
 
-    peer = ngx_registry_schedule_seat(&service->tiers->schedule, 0)->peer;
+    peer = ngx_registry_schedule_entry(&service->tiers->schedule, 0)->peer;
 
     return (service->tries && !ngx_registry_peer_full(peer)) ? peer : NULL;
 }
@@ -128,7 +128,7 @@ ngx_registry_pick_has_member(ngx_registry_tier_t *tier,
     ngx_registry_peer_t  *peer;
 
     for (i = tier->schedule.count; i; i--) {
-        peer = ngx_registry_schedule_seat(&tier->schedule, i - 1)->peer;
+        peer = ngx_registry_schedule_entry(&tier->schedule, i - 1)->peer;
 
         if (peer->member && ngx_registry_peer_usable(peer, pick)) {
             return 1;

@@ -9,61 +9,62 @@
 
 /*
  * A treap: a search tree by the order of the peers, and a heap by the hash
- * of their addresses, which keeps it shallow.  Each seat knows the width of
+ * of their addresses, which keeps it shallow.  Each entry knows the width of
  * its subtree.
  */
 
 
-static void ngx_registry_ranges_split(ngx_registry_seat_t *tree,
-    ngx_registry_seat_t *seat);
+static void ngx_registry_ranges_split(ngx_registry_tier_entry_t *tree,
+    ngx_registry_tier_entry_t *entry);
 
 
 #define ngx_registry_ranges_width(tree)     ((tree) ? (tree)->subtree : 0)
-#define ngx_registry_ranges_priority(seat)  (seat)->peer->by_address.hash
+#define ngx_registry_ranges_priority(entry)  (entry)->peer->by_address.hash
 
-#define ngx_registry_ranges_side(tree, seat)                                  \
-    (ngx_registry_peer_compare((seat)->peer, (tree)->peer) > 0)
+#define ngx_registry_ranges_side(tree, entry)                                 \
+    (ngx_registry_peer_compare((entry)->peer, (tree)->peer) > 0)
 
 
 void
-ngx_registry_ranges_add(ngx_registry_seat_t **root, ngx_registry_seat_t *seat)
+ngx_registry_ranges_add(ngx_registry_tier_entry_t **root,
+    ngx_registry_tier_entry_t *entry)
 {
-    ngx_registry_seat_t  *tree;
+    ngx_registry_tier_entry_t  *tree;
 
     for (tree = *root; tree; tree = *root) {
 
         if (ngx_registry_ranges_priority(tree)
-            < ngx_registry_ranges_priority(seat))
+            < ngx_registry_ranges_priority(entry))
         {
             break;
         }
 
-        tree->subtree += seat->width;
-        root = &tree->child[ngx_registry_ranges_side(tree, seat)];
+        tree->subtree += entry->width;
+        root = &tree->child[ngx_registry_ranges_side(tree, entry)];
     }
 
-    seat->subtree = ngx_registry_ranges_width(tree) + seat->width;
-    ngx_registry_ranges_split(tree, seat);
+    entry->subtree = ngx_registry_ranges_width(tree) + entry->width;
+    ngx_registry_ranges_split(tree, entry);
 
-    *root = seat;
+    *root = entry;
 }
 
 
 void
-ngx_registry_ranges_remove(ngx_registry_seat_t **root,
-    ngx_registry_seat_t *seat)
+ngx_registry_ranges_remove(ngx_registry_tier_entry_t **root,
+    ngx_registry_tier_entry_t *entry)
 {
-    ngx_uint_t            side;
-    ngx_registry_seat_t  *tree, **rest;
+    ngx_uint_t                  side;
+    ngx_registry_tier_entry_t  *tree, **rest;
 
-    for (tree = *root; tree != seat; tree = *root) {
-        tree->subtree -= seat->width;
-        root = &tree->child[ngx_registry_ranges_side(tree, seat)];
+    for (tree = *root; tree != entry; tree = *root) {
+        tree->subtree -= entry->width;
+        root = &tree->child[ngx_registry_ranges_side(tree, entry)];
     }
 
     /* the two subtrees are zipped together along their inner edges */
 
-    rest = seat->child;
+    rest = entry->child;
 
     while (rest[0] && rest[1]) {
         side = ngx_registry_ranges_priority(rest[1])
@@ -82,7 +83,7 @@ ngx_registry_ranges_remove(ngx_registry_seat_t **root,
 
 
 ngx_registry_peer_t *
-ngx_registry_ranges_find(ngx_registry_seat_t *root, uint64_t position)
+ngx_registry_ranges_find(ngx_registry_tier_entry_t *root, uint64_t position)
 {
     uint64_t  before;
 
@@ -105,22 +106,23 @@ ngx_registry_ranges_find(ngx_registry_seat_t *root, uint64_t position)
 }
 
 
-/* makes the seats of the tree the seat's children, each on its side */
+/* makes the entries of the tree the entry's children, each on its side */
 
 static void
-ngx_registry_ranges_split(ngx_registry_seat_t *tree, ngx_registry_seat_t *seat)
+ngx_registry_ranges_split(ngx_registry_tier_entry_t *tree,
+    ngx_registry_tier_entry_t *entry)
 {
-    uint64_t               width[2];
-    ngx_uint_t             side;
-    ngx_registry_seat_t  **edge[2];
+    uint64_t                     width[2];
+    ngx_uint_t                   side;
+    ngx_registry_tier_entry_t  **edge[2];
 
     for (side = 0; side < 2; side++) {
-        edge[side] = &seat->child[side];
+        edge[side] = &entry->child[side];
         width[side] = 0;
     }
 
     while (tree) {
-        side = ngx_registry_ranges_side(seat, tree);
+        side = ngx_registry_ranges_side(entry, tree);
 
         width[side] += tree->width
                        + ngx_registry_ranges_width(tree->child[side]);
@@ -133,7 +135,7 @@ ngx_registry_ranges_split(ngx_registry_seat_t *tree, ngx_registry_seat_t *seat)
     for (side = 0; side < 2; side++) {
         *edge[side] = NULL;
 
-        for (tree = seat->child[side]; tree; tree = tree->child[!side]) {
+        for (tree = entry->child[side]; tree; tree = tree->child[!side]) {
             tree->subtree = width[side];
             width[side] -= tree->width
                            + ngx_registry_ranges_width(tree->child[side]);

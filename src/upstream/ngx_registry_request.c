@@ -330,7 +330,7 @@ ngx_registry_request_tries(ngx_registry_request_t *rq,
         peer = attempt->peer;
         peer->tried = pick;
 
-        if (peer->service ? peer->seat != NULL
+        if (peer->service ? peer->entry != NULL
                         : peer->rank < NGX_REGISTRY_RANK_DRAINING)
         {
             untried--;
@@ -452,7 +452,7 @@ ngx_registry_request_failed(ngx_registry_request_t *rq)
 
     service = ngx_registry_request_service(rq);
 
-    if (service->seated == 1 && (peer->seat || peer->service == NULL)) {
+    if (service->npeers == 1 && (peer->entry || peer->service == NULL)) {
         peer->state->fails = 0;
         return;
     }

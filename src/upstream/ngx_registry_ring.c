@@ -11,7 +11,7 @@
 /*
  * The points are those of nginx and of Cache::Memcached::Fast: each is the
  * CRC32 of the server's name and the point before.  That step can be undone,
- * so a seat adds and drops points at the end of its sequence.
+ * so an entry adds and drops points at the end of its sequence.
  */
 
 
@@ -21,38 +21,38 @@
 /* how many points are fetched from memory together */
 #define NGX_REGISTRY_RING_BATCH       32
 
-/* how many points of seats that have left a search may pass over */
+/* how many points of entries that have left a search may pass over */
 #define NGX_REGISTRY_RING_MAX_STEPS   4096
 
 
-/* the points of one seat; it stays until the last of them has gone */
+/* the points of one entry; it stays until the last of them has gone */
 
 struct ngx_registry_arc_s {
-    ngx_registry_seat_t    *seat;
-    uint64_t                width;
-    uint32_t                seed;
+    ngx_registry_tier_entry_t  *entry;
+    uint64_t                    width;
+    uint32_t                    seed;
 
     /* the first points of its sequence, and the last of those */
-    uint32_t                count;
-    uint32_t                last;
+    uint32_t                    count;
+    uint32_t                    last;
 
-    ngx_queue_t             queue;
+    ngx_queue_t                 queue;
 };
 
 
 struct ngx_registry_ring_s {
-    ngx_registry_points_t   points;
+    ngx_registry_points_t       points;
 
-    uint64_t                width;
-    ngx_uint_t              seats;
-    ngx_uint_t              halvings;
-    ngx_uint_t              turn;
+    uint64_t                    width;
+    ngx_uint_t                  entries;
+    ngx_uint_t                  halvings;
+    ngx_uint_t                  turn;
 
-    ngx_queue_t             finished;
-    ngx_queue_t             unfinished;
+    ngx_queue_t                 finished;
+    ngx_queue_t                 unfinished;
 
-    ngx_queue_t            *busy;
-    ngx_queue_t             queue;
+    ngx_queue_t                *busy;
+    ngx_queue_t                 queue;
 };
 
 
@@ -161,7 +161,8 @@ ngx_registry_ring_seed(ngx_str_t *server)
 
 
 ngx_int_t
-ngx_registry_ring_add(ngx_registry_ring_t *ring, ngx_registry_seat_t *seat)
+ngx_registry_ring_add(ngx_registry_ring_t *ring,
+    ngx_registry_tier_entry_t *entry)
 {
     ngx_registry_arc_t  *arc;
 
@@ -170,11 +171,11 @@ ngx_registry_ring_add(ngx_registry_ring_t *ring, ngx_registry_seat_t *seat)
         return NGX_ERROR;
     }
 
-    arc->seat = seat;
-    arc->seed = seat->peer->seed;
-    seat->arc = arc;
+    arc->entry = entry;
+    arc->seed = entry->peer->seed;
+    entry->arc = arc;
 
-    ring->seats++;
+    ring->entries++;
     ngx_queue_insert_tail(&ring->finished, &arc->queue);
     ngx_registry_ring_changed(ring, arc);
 
@@ -183,24 +184,26 @@ ngx_registry_ring_add(ngx_registry_ring_t *ring, ngx_registry_seat_t *seat)
 
 
 void
-ngx_registry_ring_remove(ngx_registry_ring_t *ring, ngx_registry_seat_t *seat)
+ngx_registry_ring_remove(ngx_registry_ring_t *ring,
+    ngx_registry_tier_entry_t *entry)
 {
-    seat->arc->seat = NULL;
+    entry->arc->entry = NULL;
 
-    ring->seats--;
-    ngx_registry_ring_changed(ring, seat->arc);
+    ring->entries--;
+    ngx_registry_ring_changed(ring, entry->arc);
 }
 
 
 ngx_int_t
-ngx_registry_ring_update(ngx_registry_ring_t *ring, ngx_registry_seat_t *seat)
+ngx_registry_ring_update(ngx_registry_ring_t *ring,
+    ngx_registry_tier_entry_t *entry)
 {
-    if (seat->arc->seed != seat->peer->seed) {
+    if (entry->arc->seed != entry->peer->seed) {
         return NGX_DECLINED;
     }
 
-    if (seat->arc->width != seat->width) {
-        ngx_registry_ring_changed(ring, seat->arc);
+    if (entry->arc->width != entry->width) {
+        ngx_registry_ring_changed(ring, entry->arc);
     }
 
     return NGX_OK;
@@ -280,7 +283,7 @@ ngx_registry_ring_changed(ngx_registry_ring_t *ring, ngx_registry_arc_t *arc)
     ngx_uint_t  halvings;
 
     ring->width -= arc->width;
-    arc->width = arc->seat ? arc->seat->width : 0;
+    arc->width = arc->entry ? arc->entry->width : 0;
     ring->width += arc->width;
 
     if (!ngx_queue_empty(&ring->unfinished)) {
@@ -295,10 +298,10 @@ ngx_registry_ring_changed(ngx_registry_ring_t *ring, ngx_registry_arc_t *arc)
     points = ring->width * NGX_REGISTRY_RING_POINTS;
     halvings = 0;
 
-    /* when scaled, each seat may be rounded up by one point */
+    /* when scaled, each entry may be rounded up by one point */
 
     while (points
-           && points + (halvings ? ring->seats : 0)
+           && points + (halvings ? ring->entries : 0)
               > NGX_REGISTRY_RING_MAX_POINTS)
     {
         points /= 2;
@@ -344,7 +347,7 @@ ngx_registry_ring_work_arcs(ngx_registry_ring_t *ring, ngx_int_t points)
 
         ngx_queue_remove(q);
 
-        if (arc->seat) {
+        if (arc->entry) {
             ngx_queue_insert_tail(&ring->finished, q);
 
         } else {
@@ -367,7 +370,7 @@ ngx_registry_ring_work_arc(ngx_registry_ring_t *ring, ngx_registry_arc_t *arc,
 
     wanted = (arc->width * NGX_REGISTRY_RING_POINTS) >> ring->halvings;
 
-    if (wanted == 0 && arc->seat) {
+    if (wanted == 0 && arc->entry) {
         wanted = 1;
     }
 
@@ -499,7 +502,7 @@ ngx_registry_ring_init_undo(void)
 /*
  * Where arcs share a point, it belongs to the first peer in order; and the
  * addresses of one name, which share all their points, take turns.  Returns
- * NGX_DECLINED if all of those seats have left.
+ * NGX_DECLINED if all of those entries have left.
  */
 
 static ngx_int_t
@@ -515,9 +518,10 @@ ngx_registry_ring_choose(ngx_registry_ring_t *ring,
     for (i = 0; i < n; i++) {
         arc = points[i].owner;
 
-        if (arc->seat
+        if (arc->entry
             && (owner == NULL
-                || ngx_registry_peer_compare(arc->seat->peer, owner->seat->peer)
+                || ngx_registry_peer_compare(arc->entry->peer,
+                                             owner->entry->peer)
                    < 0))
         {
             owner = arc;
@@ -531,10 +535,10 @@ ngx_registry_ring_choose(ngx_registry_ring_t *ring,
     for (i = 0; i < n; i++) {
         arc = points[(n == 1) ? 0 : ring->turn++ % n].owner;
 
-        if (arc->seat && arc->seed == owner->seed
-            && ngx_registry_peer_usable(arc->seat->peer, pick))
+        if (arc->entry && arc->seed == owner->seed
+            && ngx_registry_peer_usable(arc->entry->peer, pick))
         {
-            *peer = arc->seat->peer;
+            *peer = arc->entry->peer;
             break;
         }
     }

@@ -8,14 +8,14 @@
 
 
 /*
- * At each turn every seat gains its weight in credit, and the richest is
+ * At each turn every entry gains its weight in credit, and the richest is
  * chosen and pays the sum: nginx's order.  To find the richest without a
- * scan, the seats play a knock-out tournament.  Credits grow linearly with
+ * scan, the entries play a knock-out tournament.  Credits grow linearly with
  * the clock, so each match knows when its loser will overtake its winner,
  * and is played again only then, or when one of the two has paid.
  *
  * A winner that is not usable loses its turn.  Where that would be the rule,
- * and in small tiers, the seats are scanned instead.
+ * and in small tiers, the entries are scanned instead.
  */
 
 
@@ -41,17 +41,18 @@ static ngx_registry_peer_t *ngx_registry_schedule_turns(
     ngx_uint_t least_conn);
 static ngx_inline ngx_registry_peer_t *ngx_registry_schedule_scan(
     ngx_registry_schedule_t *s, ngx_registry_pick_t *pick,
-    ngx_registry_seat_t *least);
-static ngx_registry_seat_t *ngx_registry_schedule_least(
+    ngx_registry_tier_entry_t *least);
+static ngx_registry_tier_entry_t *ngx_registry_schedule_least(
     ngx_registry_schedule_t *s, ngx_registry_pick_t *pick);
 
 
-#define ngx_registry_schedule_credit(s, seat)                                 \
-    ((seat)->base + (seat)->weight * (s)->clock)
+#define ngx_registry_schedule_credit(s, entry)                                \
+    ((entry)->base + (entry)->weight * (s)->clock)
 
 
 ngx_int_t
-ngx_registry_schedule_add(ngx_registry_schedule_t *s, ngx_registry_seat_t *seat)
+ngx_registry_schedule_add(ngx_registry_schedule_t *s,
+    ngx_registry_tier_entry_t *entry)
 {
     int64_t  credit;
 
@@ -65,17 +66,17 @@ ngx_registry_schedule_add(ngx_registry_schedule_t *s, ngx_registry_seat_t *seat)
 
     credit = s->count ? s->credit / (int64_t) s->count : 0;
 
-    seat->weight = seat->peer->weight;
-    seat->order = seat->peer->order;
-    seat->base = credit - seat->weight * s->clock;
-    seat->index = s->count++;
+    entry->weight = entry->peer->weight;
+    entry->order = entry->peer->order;
+    entry->base = credit - entry->weight * s->clock;
+    entry->index = s->count++;
 
     s->credit += credit;
-    s->weight += seat->weight;
+    s->weight += entry->weight;
     s->peak = ngx_max(s->peak, s->weight);
 
-    ngx_registry_schedule_seat(s, seat->index) = seat;
-    ngx_registry_schedule_play_leaf(s, seat->index);
+    ngx_registry_schedule_entry(s, entry->index) = entry;
+    ngx_registry_schedule_play_leaf(s, entry->index);
 
     return NGX_OK;
 }
@@ -83,12 +84,12 @@ ngx_registry_schedule_add(ngx_registry_schedule_t *s, ngx_registry_seat_t *seat)
 
 void
 ngx_registry_schedule_remove(ngx_registry_schedule_t *s,
-    ngx_registry_seat_t *seat)
+    ngx_registry_tier_entry_t *entry)
 {
-    ngx_registry_seat_t  *last;
+    ngx_registry_tier_entry_t  *last;
 
-    s->credit -= ngx_registry_schedule_credit(s, seat);
-    s->weight -= seat->weight;
+    s->credit -= ngx_registry_schedule_credit(s, entry);
+    s->weight -= entry->weight;
 
     if (--s->count == 0) {
         ngx_free(s->matches);
@@ -96,14 +97,14 @@ ngx_registry_schedule_remove(ngx_registry_schedule_t *s,
         return;
     }
 
-    last = ngx_registry_schedule_seat(s, s->count);
-    last->index = seat->index;
+    last = ngx_registry_schedule_entry(s, s->count);
+    last->index = entry->index;
 
-    ngx_registry_schedule_seat(s, seat->index) = last;
-    ngx_registry_schedule_seat(s, s->count) = NULL;
+    ngx_registry_schedule_entry(s, entry->index) = last;
+    ngx_registry_schedule_entry(s, s->count) = NULL;
 
     ngx_registry_schedule_play_leaf(s, s->count);
-    ngx_registry_schedule_play_leaf(s, seat->index);
+    ngx_registry_schedule_play_leaf(s, entry->index);
 
     if (s->count <= s->size / 4) {
         (void) ngx_registry_schedule_resize(s, s->size / 2);
@@ -115,23 +116,23 @@ ngx_registry_schedule_remove(ngx_registry_schedule_t *s,
 
 void
 ngx_registry_schedule_reweigh(ngx_registry_schedule_t *s,
-    ngx_registry_seat_t *seat)
+    ngx_registry_tier_entry_t *entry)
 {
     int64_t  change;
 
-    change = (int64_t) seat->peer->weight - seat->weight;
+    change = (int64_t) entry->peer->weight - entry->weight;
 
     if (change == 0) {
         return;
     }
 
-    seat->weight += change;
-    seat->base -= change * s->clock;
+    entry->weight += change;
+    entry->base -= change * s->clock;
 
     s->weight += change;
     s->peak = ngx_max(s->peak, s->weight);
 
-    ngx_registry_schedule_play_leaf(s, seat->index);
+    ngx_registry_schedule_play_leaf(s, entry->index);
     ngx_registry_schedule_rescale(s);
 }
 
@@ -140,8 +141,8 @@ ngx_registry_peer_t *
 ngx_registry_schedule_next(ngx_registry_schedule_t *s,
     ngx_registry_pick_t *pick, ngx_uint_t least_conn)
 {
-    ngx_registry_peer_t  *peer;
-    ngx_registry_seat_t  *least;
+    ngx_registry_peer_t        *peer;
+    ngx_registry_tier_entry_t  *least;
 
     if (s->played) {
         peer = ngx_registry_schedule_turns(s, pick, least_conn);
@@ -178,8 +179,8 @@ ngx_registry_schedule_resize(ngx_registry_schedule_t *s, ngx_uint_t size)
     ngx_registry_schedule_stop(s);
 
     for (i = 0; i < size; i++) {
-        matches[size + i].seat = (i < s->count)
-                                 ? ngx_registry_schedule_seat(s, i) : NULL;
+        matches[size + i].entry = (i < s->count)
+                                 ? ngx_registry_schedule_entry(s, i) : NULL;
         matches[size + i].expires = NGX_REGISTRY_SCHEDULE_NEVER;
     }
 
@@ -197,9 +198,9 @@ ngx_registry_schedule_resize(ngx_registry_schedule_t *s, ngx_uint_t size)
 static void
 ngx_registry_schedule_rescale(ngx_registry_schedule_t *s)
 {
-    int64_t               mean, factor;
-    ngx_uint_t            i;
-    ngx_registry_seat_t  *seat;
+    int64_t                     mean, factor;
+    ngx_uint_t                  i;
+    ngx_registry_tier_entry_t  *entry;
 
     factor = s->peak / s->weight;
 
@@ -215,9 +216,9 @@ ngx_registry_schedule_rescale(ngx_registry_schedule_t *s)
     s->peak = s->weight;
 
     for (i = 0; i < s->count; i++) {
-        seat = ngx_registry_schedule_seat(s, i);
-        seat->base = (seat->base - mean) / factor;
-        s->credit += seat->base;
+        entry = ngx_registry_schedule_entry(s, i);
+        entry->base = (entry->base - mean) / factor;
+        s->credit += entry->base;
     }
 }
 
@@ -225,12 +226,12 @@ ngx_registry_schedule_rescale(ngx_registry_schedule_t *s)
 static void
 ngx_registry_schedule_stop(ngx_registry_schedule_t *s)
 {
-    ngx_uint_t            i;
-    ngx_registry_seat_t  *seat;
+    ngx_uint_t                  i;
+    ngx_registry_tier_entry_t  *entry;
 
     for (i = 0; s->clock && i < s->count; i++) {
-        seat = ngx_registry_schedule_seat(s, i);
-        seat->base = ngx_registry_schedule_credit(s, seat);
+        entry = ngx_registry_schedule_entry(s, i);
+        entry->base = ngx_registry_schedule_credit(s, entry);
     }
 
     s->clock = 0;
@@ -293,20 +294,20 @@ ngx_registry_schedule_play_expired(ngx_registry_schedule_t *s)
 static ngx_inline void
 ngx_registry_schedule_play(ngx_registry_schedule_t *s, ngx_uint_t n)
 {
-    int64_t                lead, overtaken;
-    ngx_registry_seat_t   *winner, *loser;
-    ngx_registry_match_t  *match, *below;
+    int64_t                     lead, overtaken;
+    ngx_registry_tier_entry_t  *winner, *loser;
+    ngx_registry_match_t       *match, *below;
 
     match = &s->matches[n];
     below = &s->matches[2 * n];
 
     match->expires = ngx_min(below[0].expires, below[1].expires);
 
-    winner = below[0].seat;
-    loser = below[1].seat;
+    winner = below[0].entry;
+    loser = below[1].entry;
 
     if (winner == NULL || loser == NULL) {
-        match->seat = winner ? winner : loser;
+        match->entry = winner ? winner : loser;
         return;
     }
 
@@ -318,11 +319,11 @@ ngx_registry_schedule_play(ngx_registry_schedule_t *s, ngx_uint_t n)
 
     if (lead < 0) {
         lead = -lead - 1;
-        winner = below[1].seat;
-        loser = below[0].seat;
+        winner = below[1].entry;
+        loser = below[0].entry;
     }
 
-    match->seat = winner;
+    match->entry = winner;
 
     if (loser->weight > winner->weight) {
         overtaken = s->clock + lead / (loser->weight - winner->weight) + 1;
@@ -337,9 +338,9 @@ static ngx_registry_peer_t *
 ngx_registry_schedule_turns(ngx_registry_schedule_t *s,
     ngx_registry_pick_t *pick, ngx_uint_t least_conn)
 {
-    ngx_uint_t            turns;
-    ngx_registry_peer_t  *peer;
-    ngx_registry_seat_t  *seat;
+    ngx_uint_t                  turns;
+    ngx_registry_peer_t        *peer;
+    ngx_registry_tier_entry_t  *entry;
 
     if (s->clock >= NGX_REGISTRY_SCHEDULE_EPOCH) {
         return NULL;
@@ -349,11 +350,11 @@ ngx_registry_schedule_turns(ngx_registry_schedule_t *s,
         s->clock++;
         ngx_registry_schedule_play_expired(s);
 
-        seat = s->matches[1].seat;
-        seat->base -= s->weight;
-        ngx_registry_schedule_play_leaf(s, seat->index);
+        entry = s->matches[1].entry;
+        entry->base -= s->weight;
+        ngx_registry_schedule_play_leaf(s, entry->index);
 
-        peer = seat->peer;
+        peer = entry->peer;
 
         if (!ngx_registry_peer_usable(peer, pick)
             || (least_conn && peer->state->conns))
@@ -361,10 +362,10 @@ ngx_registry_schedule_turns(ngx_registry_schedule_t *s,
             continue;
         }
 
-        seat->earned += ngx_registry_peer_weight(peer);
+        entry->earned += ngx_registry_peer_weight(peer);
 
-        if (seat->earned >= peer->weight) {
-            seat->earned %= peer->weight;
+        if (entry->earned >= peer->weight) {
+            entry->earned %= peer->weight;
 
             /* it would have worn off long before this turn */
             peer->penalty = 0;
@@ -377,17 +378,17 @@ ngx_registry_schedule_turns(ngx_registry_schedule_t *s,
 }
 
 
-/* one turn among the usable seats, or among those as idle as "least" */
+/* one turn among the usable entries, or among those as idle as "least" */
 
 static ngx_inline ngx_registry_peer_t *
 ngx_registry_schedule_scan(ngx_registry_schedule_t *s,
-    ngx_registry_pick_t *pick, ngx_registry_seat_t *least)
+    ngx_registry_pick_t *pick, ngx_registry_tier_entry_t *least)
 {
-    int64_t                total;
-    ngx_uint_t             weight, least_weight;
-    ngx_registry_peer_t   *peer;
-    ngx_registry_seat_t   *seat, *best;
-    ngx_registry_match_t  *leaf, *end;
+    int64_t                     total;
+    ngx_uint_t                  weight, least_weight;
+    ngx_registry_peer_t        *peer;
+    ngx_registry_tier_entry_t  *entry, *best;
+    ngx_registry_match_t       *leaf, *end;
 
     best = NULL;
     total = 0;
@@ -396,10 +397,10 @@ ngx_registry_schedule_scan(ngx_registry_schedule_t *s,
     leaf = &s->matches[s->size];
 
     for (end = leaf + s->count; leaf < end; leaf++) {
-        seat = leaf->seat;
-        peer = seat->peer;
+        entry = leaf->entry;
+        peer = entry->peer;
 
-        if (least ? seat->conns == NGX_CONF_UNSET_UINT
+        if (least ? entry->conns == NGX_CONF_UNSET_UINT
                   : !ngx_registry_peer_usable(peer, pick))
         {
             continue;
@@ -407,7 +408,7 @@ ngx_registry_schedule_scan(ngx_registry_schedule_t *s,
 
         weight = ngx_registry_peer_weight(peer);
 
-        if (least && seat->conns * least_weight > least->conns * weight) {
+        if (least && entry->conns * least_weight > least->conns * weight) {
             continue;
         }
 
@@ -416,13 +417,13 @@ ngx_registry_schedule_scan(ngx_registry_schedule_t *s,
             peer->penalty -= ngx_min(peer->penalty, NGX_REGISTRY_WEIGHT_UNIT);
         }
 
-        seat->base += weight;
+        entry->base += weight;
         total += weight;
 
-        if (best == NULL || seat->base > best->base
-            || (seat->base == best->base && seat->order < best->order))
+        if (best == NULL || entry->base > best->base
+            || (entry->base == best->base && entry->order < best->order))
         {
-            best = seat;
+            best = entry;
         }
     }
 
@@ -443,15 +444,15 @@ ngx_registry_schedule_scan(ngx_registry_schedule_t *s,
 }
 
 
-/* other workers change the counts meanwhile, so each seat keeps a copy */
+/* other workers change the counts meanwhile, so each entry keeps a copy */
 
-static ngx_registry_seat_t *
+static ngx_registry_tier_entry_t *
 ngx_registry_schedule_least(ngx_registry_schedule_t *s,
     ngx_registry_pick_t *pick)
 {
-    ngx_uint_t             weight, least_weight;
-    ngx_registry_seat_t   *seat, *least;
-    ngx_registry_match_t  *leaf, *end;
+    ngx_uint_t                  weight, least_weight;
+    ngx_registry_tier_entry_t  *entry, *least;
+    ngx_registry_match_t       *leaf, *end;
 
     least = NULL;
     least_weight = 0;
@@ -459,20 +460,20 @@ ngx_registry_schedule_least(ngx_registry_schedule_t *s,
     leaf = &s->matches[s->size];
 
     for (end = leaf + s->count; leaf < end; leaf++) {
-        seat = leaf->seat;
+        entry = leaf->entry;
 
-        if (!ngx_registry_peer_usable(seat->peer, pick)) {
-            seat->conns = NGX_CONF_UNSET_UINT;
+        if (!ngx_registry_peer_usable(entry->peer, pick)) {
+            entry->conns = NGX_CONF_UNSET_UINT;
             continue;
         }
 
-        seat->conns = seat->peer->state->conns;
-        weight = ngx_registry_peer_weight(seat->peer);
+        entry->conns = entry->peer->state->conns;
+        weight = ngx_registry_peer_weight(entry->peer);
 
         if (least == NULL
-            || seat->conns * least_weight < least->conns * weight)
+            || entry->conns * least_weight < least->conns * weight)
         {
-            least = seat;
+            least = entry;
             least_weight = weight;
         }
     }

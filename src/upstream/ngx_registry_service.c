@@ -8,11 +8,11 @@
 
 
 static void ngx_registry_service_destroy(ngx_registry_service_t *service);
-static ngx_registry_seat_t *ngx_registry_service_add(ngx_registry_balancer_t *b,
-    ngx_registry_service_t *service, ngx_registry_peer_t *peer,
-    ngx_uint_t rank);
+static ngx_registry_tier_entry_t *ngx_registry_service_add(
+    ngx_registry_balancer_t *b, ngx_registry_service_t *service,
+    ngx_registry_peer_t *peer, ngx_uint_t rank);
 static void ngx_registry_service_remove(ngx_registry_service_t *service,
-    ngx_registry_seat_t *seat);
+    ngx_registry_tier_entry_t *entry);
 static void ngx_registry_service_prune(ngx_registry_service_t *service,
     ngx_registry_tier_t *tier);
 static ngx_uint_t ngx_registry_service_static_rank(ngx_registry_balancer_t *b,
@@ -20,11 +20,12 @@ static ngx_uint_t ngx_registry_service_static_rank(ngx_registry_balancer_t *b,
 static ngx_registry_tier_t *ngx_registry_tier_create(ngx_registry_balancer_t *b,
     ngx_uint_t rank);
 static void ngx_registry_tier_destroy(ngx_registry_tier_t *tier);
-static ngx_registry_seat_t *ngx_registry_tier_add(ngx_registry_balancer_t *b,
-    ngx_registry_tier_t *tier, ngx_registry_peer_t *peer);
-static void ngx_registry_tier_remove(ngx_registry_seat_t *seat);
+static ngx_registry_tier_entry_t *ngx_registry_tier_add(
+    ngx_registry_balancer_t *b, ngx_registry_tier_t *tier,
+    ngx_registry_peer_t *peer);
+static void ngx_registry_tier_remove(ngx_registry_tier_entry_t *entry);
 static ngx_int_t ngx_registry_tier_update(ngx_registry_balancer_t *b,
-    ngx_registry_seat_t *seat);
+    ngx_registry_tier_entry_t *entry);
 static uint64_t ngx_registry_tier_width(ngx_registry_balancer_t *b,
     ngx_registry_peer_t *peer);
 
@@ -132,27 +133,28 @@ ngx_registry_service_release(ngx_registry_balancer_t *b,
 
 
 ngx_int_t
-ngx_registry_service_seat(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer)
+ngx_registry_service_place(ngx_registry_balancer_t *b,
+    ngx_registry_peer_t *peer)
 {
-    if (peer->seat) {
+    if (peer->entry) {
 
-        if (peer->seat->tier->rank == peer->rank
-            && ngx_registry_tier_update(b, peer->seat) == NGX_OK)
+        if (peer->entry->tier->rank == peer->rank
+            && ngx_registry_tier_update(b, peer->entry) == NGX_OK)
         {
             return NGX_OK;
         }
 
-        ngx_registry_service_remove(peer->service, peer->seat);
-        peer->seat = NULL;
+        ngx_registry_service_remove(peer->service, peer->entry);
+        peer->entry = NULL;
     }
 
     if (peer->rank >= NGX_REGISTRY_RANK_DRAINING) {
         return NGX_OK;
     }
 
-    peer->seat = ngx_registry_service_add(b, peer->service, peer, peer->rank);
+    peer->entry = ngx_registry_service_add(b, peer->service, peer, peer->rank);
 
-    return peer->seat ? NGX_OK : NGX_ERROR;
+    return peer->entry ? NGX_OK : NGX_ERROR;
 }
 
 
@@ -171,12 +173,12 @@ ngx_registry_service_destroy(ngx_registry_service_t *service)
 }
 
 
-static ngx_registry_seat_t *
+static ngx_registry_tier_entry_t *
 ngx_registry_service_add(ngx_registry_balancer_t *b,
     ngx_registry_service_t *service, ngx_registry_peer_t *peer, ngx_uint_t rank)
 {
-    ngx_registry_seat_t  *seat;
-    ngx_registry_tier_t  *tier, **link;
+    ngx_registry_tier_entry_t  *entry;
+    ngx_registry_tier_t        *tier, **link;
 
     link = &service->tiers;
 
@@ -196,32 +198,32 @@ ngx_registry_service_add(ngx_registry_balancer_t *b,
         *link = tier;
     }
 
-    seat = ngx_registry_tier_add(b, tier, peer);
+    entry = ngx_registry_tier_add(b, tier, peer);
 
-    if (seat == NULL) {
+    if (entry == NULL) {
         ngx_registry_service_prune(service, tier);
         return NULL;
     }
 
-    service->seated++;
+    service->npeers++;
     service->tries += (peer->rank < NGX_REGISTRY_RANK_DRAINING);
 
-    return seat;
+    return entry;
 }
 
 
 static void
 ngx_registry_service_remove(ngx_registry_service_t *service,
-    ngx_registry_seat_t *seat)
+    ngx_registry_tier_entry_t *entry)
 {
     ngx_registry_tier_t  *tier;
 
-    tier = seat->tier;
+    tier = entry->tier;
 
-    service->seated--;
+    service->npeers--;
     service->tries--;
 
-    ngx_registry_tier_remove(seat);
+    ngx_registry_tier_remove(entry);
     ngx_registry_service_prune(service, tier);
 }
 
@@ -312,8 +314,8 @@ ngx_registry_tier_destroy(ngx_registry_tier_t *tier)
     ngx_uint_t  i;
 
     for (i = tier->schedule.count; i; i--) {
-        ngx_registry_tier_remove(ngx_registry_schedule_seat(&tier->schedule,
-                                                            i - 1));
+        ngx_registry_tier_remove(ngx_registry_schedule_entry(&tier->schedule,
+                                                             i - 1));
     }
 
     if (tier->ring) {
@@ -324,84 +326,85 @@ ngx_registry_tier_destroy(ngx_registry_tier_t *tier)
 }
 
 
-static ngx_registry_seat_t *
+static ngx_registry_tier_entry_t *
 ngx_registry_tier_add(ngx_registry_balancer_t *b, ngx_registry_tier_t *tier,
     ngx_registry_peer_t *peer)
 {
-    ngx_registry_seat_t  *seat;
+    ngx_registry_tier_entry_t  *entry;
 
-    seat = ngx_calloc(sizeof(ngx_registry_seat_t), ngx_cycle->log);
-    if (seat == NULL) {
+    entry = ngx_calloc(sizeof(ngx_registry_tier_entry_t), ngx_cycle->log);
+    if (entry == NULL) {
         return NULL;
     }
 
-    seat->peer = peer;
-    seat->tier = tier;
-    seat->width = ngx_registry_tier_width(b, peer);
+    entry->peer = peer;
+    entry->tier = tier;
+    entry->width = ngx_registry_tier_width(b, peer);
 
     /* every method falls back on round robin */
 
-    if (ngx_registry_schedule_add(&tier->schedule, seat) != NGX_OK) {
-        ngx_free(seat);
+    if (ngx_registry_schedule_add(&tier->schedule, entry) != NGX_OK) {
+        ngx_free(entry);
         return NULL;
     }
 
     if (tier->ring) {
-        if (ngx_registry_ring_add(tier->ring, seat) != NGX_OK) {
-            ngx_registry_schedule_remove(&tier->schedule, seat);
-            ngx_free(seat);
+        if (ngx_registry_ring_add(tier->ring, entry) != NGX_OK) {
+            ngx_registry_schedule_remove(&tier->schedule, entry);
+            ngx_free(entry);
             return NULL;
         }
 
     } else if (b->native.method > NGX_REGISTRY_LEAST_CONN) {
-        ngx_registry_ranges_add(&tier->ranges, seat);
+        ngx_registry_ranges_add(&tier->ranges, entry);
     }
 
-    return seat;
+    return entry;
 }
 
 
 static void
-ngx_registry_tier_remove(ngx_registry_seat_t *seat)
+ngx_registry_tier_remove(ngx_registry_tier_entry_t *entry)
 {
     ngx_registry_tier_t  *tier;
 
-    tier = seat->tier;
+    tier = entry->tier;
 
-    ngx_registry_schedule_remove(&tier->schedule, seat);
+    ngx_registry_schedule_remove(&tier->schedule, entry);
 
     if (tier->ring) {
-        ngx_registry_ring_remove(tier->ring, seat);
+        ngx_registry_ring_remove(tier->ring, entry);
     }
 
     if (tier->ranges) {
-        ngx_registry_ranges_remove(&tier->ranges, seat);
+        ngx_registry_ranges_remove(&tier->ranges, entry);
     }
 
-    ngx_free(seat);
+    ngx_free(entry);
 }
 
 
-/* returns NGX_DECLINED if the peer needs a new seat */
+/* returns NGX_DECLINED if the peer needs a new entry */
 
 static ngx_int_t
-ngx_registry_tier_update(ngx_registry_balancer_t *b, ngx_registry_seat_t *seat)
+ngx_registry_tier_update(ngx_registry_balancer_t *b,
+    ngx_registry_tier_entry_t *entry)
 {
     ngx_registry_tier_t  *tier;
 
-    tier = seat->tier;
+    tier = entry->tier;
 
-    ngx_registry_schedule_reweigh(&tier->schedule, seat);
+    ngx_registry_schedule_reweigh(&tier->schedule, entry);
 
     if (tier->ranges) {
-        ngx_registry_ranges_remove(&tier->ranges, seat);
-        seat->width = ngx_registry_tier_width(b, seat->peer);
-        ngx_registry_ranges_add(&tier->ranges, seat);
+        ngx_registry_ranges_remove(&tier->ranges, entry);
+        entry->width = ngx_registry_tier_width(b, entry->peer);
+        ngx_registry_ranges_add(&tier->ranges, entry);
     }
 
     if (tier->ring) {
-        seat->width = ngx_registry_tier_width(b, seat->peer);
-        return ngx_registry_ring_update(tier->ring, seat);
+        entry->width = ngx_registry_tier_width(b, entry->peer);
+        return ngx_registry_ring_update(tier->ring, entry);
     }
 
     return NGX_OK;

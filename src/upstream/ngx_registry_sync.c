@@ -28,7 +28,7 @@ static ngx_int_t ngx_registry_sync_apply(ngx_registry_balancer_t *b,
     ngx_registry_cursor_t *cursor, ngx_uint_t slot, ngx_registry_row_t *row);
 static ngx_int_t ngx_registry_sync_grow(ngx_registry_cursor_t *cursor,
     ngx_uint_t slot);
-static void ngx_registry_sync_unseated(ngx_registry_balancer_t *b);
+static void ngx_registry_sync_unplaced(ngx_registry_balancer_t *b);
 static void ngx_registry_sync_expire(ngx_registry_balancer_t *b,
     ngx_registry_cursor_t *cursor);
 static void ngx_registry_sync_leader(ngx_registry_balancer_t *b,
@@ -138,7 +138,7 @@ ngx_registry_sync_run(ngx_registry_balancer_t *b, ngx_int_t budget)
         }
     }
 
-    ngx_registry_sync_unseated(b);
+    ngx_registry_sync_unplaced(b);
 
     if (changed) {
         ngx_registry_request_recount(b);
@@ -299,13 +299,13 @@ ngx_registry_sync_grow(ngx_registry_cursor_t *cursor, ngx_uint_t slot)
 
 
 static void
-ngx_registry_sync_unseated(ngx_registry_balancer_t *b)
+ngx_registry_sync_unplaced(ngx_registry_balancer_t *b)
 {
     ngx_registry_peer_t  *peer;
 
-    while (!ngx_queue_empty(&b->unseated)) {
-        peer = ngx_queue_data(ngx_queue_head(&b->unseated), ngx_registry_peer_t,
-                              unseated);
+    while (!ngx_queue_empty(&b->unplaced)) {
+        peer = ngx_queue_data(ngx_queue_head(&b->unplaced), ngx_registry_peer_t,
+                              unplaced);
 
         if (ngx_registry_worker_member_settle(b, peer) != NGX_OK) {
             return;

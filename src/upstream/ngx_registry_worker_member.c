@@ -145,11 +145,11 @@ ngx_registry_worker_member_settle(ngx_registry_balancer_t *b,
         }
     }
 
-    ngx_queue_remove(&peer->unseated);
-    ngx_queue_init(&peer->unseated);
+    ngx_queue_remove(&peer->unplaced);
+    ngx_queue_init(&peer->unplaced);
 
-    if (ngx_registry_service_seat(b, peer) != NGX_OK) {
-        ngx_queue_insert_tail(&b->unseated, &peer->unseated);
+    if (ngx_registry_service_place(b, peer) != NGX_OK) {
+        ngx_queue_insert_tail(&b->unplaced, &peer->unplaced);
         return NGX_ERROR;
     }
 
