@@ -114,7 +114,8 @@ ngx_registry_pick_only(ngx_registry_service_t *service)
 {
     ngx_registry_peer_t  *peer;
 
-    peer = ngx_registry_schedule_entry(&service->tiers->schedule, 0)->peer;
+    peer = ngx_registry_round_robin_entry(&service->tiers->round_robin,
+                                          0)->peer;
 
     return (service->tries && !ngx_registry_peer_full(peer)) ? peer : NULL;
 }
@@ -127,8 +128,8 @@ ngx_registry_pick_has_member(ngx_registry_tier_t *tier,
     ngx_uint_t            i;
     ngx_registry_peer_t  *peer;
 
-    for (i = tier->schedule.count; i; i--) {
-        peer = ngx_registry_schedule_entry(&tier->schedule, i - 1)->peer;
+    for (i = tier->round_robin.count; i; i--) {
+        peer = ngx_registry_round_robin_entry(&tier->round_robin, i - 1)->peer;
 
         if (peer->member && ngx_registry_peer_usable(peer, pick)) {
             return 1;
@@ -154,7 +155,7 @@ ngx_registry_pick_tier(ngx_registry_method_e method, ngx_registry_tier_t *tier,
     key = &pick->request->key;
     peer = NULL;
 
-    if (tier->schedule.count == 1
+    if (tier->round_robin.count == 1
         || (ngx_registry_method_hashes(method) && key->len == 0))
     {
         method = NGX_REGISTRY_ROUND_ROBIN;
@@ -190,8 +191,8 @@ ngx_registry_pick_tier(ngx_registry_method_e method, ngx_registry_tier_t *tier,
         return peer;
     }
 
-    return ngx_registry_schedule_next(&tier->schedule, pick,
-                                      method == NGX_REGISTRY_LEAST_CONN);
+    return ngx_registry_round_robin_next(&tier->round_robin, pick,
+                                         method == NGX_REGISTRY_LEAST_CONN);
 }
 
 

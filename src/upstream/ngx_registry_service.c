@@ -234,7 +234,7 @@ ngx_registry_service_prune(ngx_registry_service_t *service,
 {
     ngx_registry_tier_t  **link;
 
-    if (tier->schedule.count > tier->guests) {
+    if (tier->round_robin.count > tier->guests) {
         return;
     }
 
@@ -313,9 +313,9 @@ ngx_registry_tier_destroy(ngx_registry_tier_t *tier)
 {
     ngx_uint_t  i;
 
-    for (i = tier->schedule.count; i; i--) {
-        ngx_registry_tier_remove(ngx_registry_schedule_entry(&tier->schedule,
-                                                             i - 1));
+    for (i = tier->round_robin.count; i; i--) {
+        ngx_registry_tier_remove(
+                    ngx_registry_round_robin_entry(&tier->round_robin, i - 1));
     }
 
     if (tier->ring) {
@@ -343,14 +343,14 @@ ngx_registry_tier_add(ngx_registry_balancer_t *b, ngx_registry_tier_t *tier,
 
     /* every method falls back on round robin */
 
-    if (ngx_registry_schedule_add(&tier->schedule, entry) != NGX_OK) {
+    if (ngx_registry_round_robin_add(&tier->round_robin, entry) != NGX_OK) {
         ngx_free(entry);
         return NULL;
     }
 
     if (tier->ring) {
         if (ngx_registry_ring_add(tier->ring, entry) != NGX_OK) {
-            ngx_registry_schedule_remove(&tier->schedule, entry);
+            ngx_registry_round_robin_remove(&tier->round_robin, entry);
             ngx_free(entry);
             return NULL;
         }
@@ -370,7 +370,7 @@ ngx_registry_tier_remove(ngx_registry_tier_entry_t *entry)
 
     tier = entry->tier;
 
-    ngx_registry_schedule_remove(&tier->schedule, entry);
+    ngx_registry_round_robin_remove(&tier->round_robin, entry);
 
     if (tier->ring) {
         ngx_registry_ring_remove(tier->ring, entry);
@@ -394,7 +394,7 @@ ngx_registry_tier_update(ngx_registry_balancer_t *b,
 
     tier = entry->tier;
 
-    ngx_registry_schedule_reweigh(&tier->schedule, entry);
+    ngx_registry_round_robin_reweigh(&tier->round_robin, entry);
 
     if (tier->ranges) {
         ngx_registry_ranges_remove(&tier->ranges, entry);

@@ -17,72 +17,73 @@ typedef struct ngx_registry_arc_s   ngx_registry_arc_t;
 
 
 struct ngx_registry_tier_entry_s {
-    ngx_registry_peer_t        *peer;
-    ngx_registry_tier_t        *tier;
+    ngx_registry_peer_t         *peer;
+    ngx_registry_tier_t         *tier;
 
-    /* in the schedule; its credit is base + weight * clock */
-    int64_t                     base;
-    int64_t                     weight;
-    uint64_t                    order;
-    ngx_uint_t                  index;
-    ngx_uint_t                  conns;      /* as the last scan saw them */
-    ngx_uint_t                  earned;     /* of a turn, in "slow_start" */
+    /* in the round robin; its credit is base + weight * clock */
+    int64_t                      base;
+    int64_t                      weight;
+    uint64_t                     order;
+    ngx_uint_t                   index;
+    ngx_uint_t                   conns;      /* as the last scan saw them */
+    ngx_uint_t                   earned;     /* of a turn, in "slow_start" */
 
     /* in the ranges or on the ring; whole weights for the hash methods */
-    uint64_t                    width;
-    uint64_t                    subtree;
-    ngx_registry_tier_entry_t  *child[2];
-    ngx_registry_arc_t         *arc;
+    uint64_t                     width;
+    uint64_t                     subtree;
+    ngx_registry_tier_entry_t   *child[2];
+    ngx_registry_arc_t          *arc;
 };
 
 
 typedef struct {
-    ngx_registry_tier_entry_t  *entry;
-    int64_t                     expires;
+    ngx_registry_tier_entry_t   *entry;
+    int64_t                      expires;
 } ngx_registry_match_t;
 
 
 typedef struct {
     /* a binary tree from 1; the entries are its leaves, from "size" on */
-    ngx_registry_match_t       *matches;
-    ngx_uint_t                  size;
-    ngx_uint_t                  count;
+    ngx_registry_match_t        *matches;
+    ngx_uint_t                   size;
+    ngx_uint_t                   count;
 
-    int64_t                     clock;
-    int64_t                     weight;
-    int64_t                     peak;      /* the weight that credits are for */
-    int64_t                     credit;
+    int64_t                      clock;
+    int64_t                      weight;
+    int64_t                      peak;     /* the weight that credits are for */
+    int64_t                      credit;
 
     /* if not, only the leaves are valid, and the clock is 0 */
-    ngx_uint_t                  played;     /* unsigned  played:1; */
-} ngx_registry_schedule_t;
+    ngx_uint_t                   played;     /* unsigned  played:1; */
+} ngx_registry_round_robin_t;
 
 
 struct ngx_registry_tier_s {
-    ngx_registry_tier_t        *next;
-    ngx_uint_t                  rank;
+    ngx_registry_tier_t         *next;
+    ngx_uint_t                   rank;
 
     /* static servers that serve beside the members of a preferred tier */
-    ngx_uint_t                  guests;
+    ngx_uint_t                   guests;
 
-    ngx_registry_schedule_t     schedule;
-    ngx_registry_tier_entry_t  *ranges;
-    ngx_registry_ring_t        *ring;
+    ngx_registry_round_robin_t   round_robin;
+    ngx_registry_tier_entry_t   *ranges;
+    ngx_registry_ring_t         *ring;
 };
 
 
 struct ngx_registry_service_s {
-    ngx_registry_tier_t        *tiers;      /* by rank; none is empty */
-    ngx_uint_t                  npeers;     /* peers */
-    ngx_uint_t                  tries;     /* those of them that are not down */
+    ngx_registry_tier_t         *tiers;      /* by rank; none is empty */
+    ngx_uint_t                   npeers;     /* peers */
+    ngx_uint_t                   tries;    /* those of them that are not down */
 
-    ngx_uint_t                  refs;
-    ngx_str_t                   name;
-    ngx_registry_hash_node_t    node;
+    ngx_uint_t                   refs;
+    ngx_str_t                    name;
+    ngx_registry_hash_node_t     node;
 };
 
 
-#define ngx_registry_schedule_entry(s, i)  (s)->matches[(s)->size + (i)].entry
+#define ngx_registry_round_robin_entry(rr,
+    i)  (rr)->matches[(rr)->size + (i)].entry
 
 
 /* services and tiers */
@@ -111,14 +112,15 @@ ngx_registry_peer_t *ngx_registry_pick(ngx_registry_balancer_t *b,
 
 /* smooth weighted round robin, and least_conn */
 
-ngx_int_t ngx_registry_schedule_add(ngx_registry_schedule_t *s,
+ngx_int_t ngx_registry_round_robin_add(ngx_registry_round_robin_t *rr,
     ngx_registry_tier_entry_t *entry);
-void ngx_registry_schedule_remove(ngx_registry_schedule_t *s,
+void ngx_registry_round_robin_remove(ngx_registry_round_robin_t *rr,
     ngx_registry_tier_entry_t *entry);
-void ngx_registry_schedule_reweigh(ngx_registry_schedule_t *s,
+void ngx_registry_round_robin_reweigh(ngx_registry_round_robin_t *rr,
     ngx_registry_tier_entry_t *entry);
-ngx_registry_peer_t *ngx_registry_schedule_next(ngx_registry_schedule_t *s,
-    ngx_registry_pick_t *pick, ngx_uint_t least_conn);
+ngx_registry_peer_t *ngx_registry_round_robin_next(
+    ngx_registry_round_robin_t *rr, ngx_registry_pick_t *pick,
+    ngx_uint_t least_conn);
 
 
 /* the entries in order, each as wide as its weight: hash, ip_hash and random */

@@ -19,103 +19,105 @@
  */
 
 
-#define NGX_REGISTRY_SCHEDULE_SMALL  16
-#define NGX_REGISTRY_SCHEDULE_NEVER  INT64_MAX
+#define NGX_REGISTRY_ROUND_ROBIN_SMALL  16
+#define NGX_REGISTRY_ROUND_ROBIN_NEVER  INT64_MAX
 
 /* keeps weight * clock far from an overflow */
-#define NGX_REGISTRY_SCHEDULE_EPOCH  (1 << 24)
+#define NGX_REGISTRY_ROUND_ROBIN_EPOCH  (1 << 24)
 
 
-static ngx_int_t ngx_registry_schedule_resize(ngx_registry_schedule_t *s,
+static ngx_int_t ngx_registry_round_robin_resize(ngx_registry_round_robin_t *rr,
     ngx_uint_t size);
-static void ngx_registry_schedule_rescale(ngx_registry_schedule_t *s);
-static void ngx_registry_schedule_stop(ngx_registry_schedule_t *s);
-static void ngx_registry_schedule_play_all(ngx_registry_schedule_t *s);
-static void ngx_registry_schedule_play_leaf(ngx_registry_schedule_t *s,
+static void ngx_registry_round_robin_rescale(ngx_registry_round_robin_t *rr);
+static void ngx_registry_round_robin_stop(ngx_registry_round_robin_t *rr);
+static void ngx_registry_round_robin_play_all(ngx_registry_round_robin_t *rr);
+static void ngx_registry_round_robin_play_leaf(ngx_registry_round_robin_t *rr,
     ngx_uint_t index);
-static void ngx_registry_schedule_play_expired(ngx_registry_schedule_t *s);
-static ngx_inline void ngx_registry_schedule_play(ngx_registry_schedule_t *s,
-    ngx_uint_t n);
-static ngx_registry_peer_t *ngx_registry_schedule_turns(
-    ngx_registry_schedule_t *s, ngx_registry_pick_t *pick,
+static void ngx_registry_round_robin_play_expired(
+    ngx_registry_round_robin_t *rr);
+static ngx_inline void ngx_registry_round_robin_play(
+    ngx_registry_round_robin_t *rr, ngx_uint_t n);
+static ngx_registry_peer_t *ngx_registry_round_robin_turns(
+    ngx_registry_round_robin_t *rr, ngx_registry_pick_t *pick,
     ngx_uint_t least_conn);
-static ngx_inline ngx_registry_peer_t *ngx_registry_schedule_scan(
-    ngx_registry_schedule_t *s, ngx_registry_pick_t *pick,
+static ngx_inline ngx_registry_peer_t *ngx_registry_round_robin_scan(
+    ngx_registry_round_robin_t *rr, ngx_registry_pick_t *pick,
     ngx_registry_tier_entry_t *least);
-static ngx_registry_tier_entry_t *ngx_registry_schedule_least(
-    ngx_registry_schedule_t *s, ngx_registry_pick_t *pick);
+static ngx_registry_tier_entry_t *ngx_registry_round_robin_least(
+    ngx_registry_round_robin_t *rr, ngx_registry_pick_t *pick);
 
 
-#define ngx_registry_schedule_credit(s, entry)                                \
-    ((entry)->base + (entry)->weight * (s)->clock)
+#define ngx_registry_round_robin_credit(rr, entry)                            \
+    ((entry)->base + (entry)->weight * (rr)->clock)
 
 
 ngx_int_t
-ngx_registry_schedule_add(ngx_registry_schedule_t *s,
+ngx_registry_round_robin_add(ngx_registry_round_robin_t *rr,
     ngx_registry_tier_entry_t *entry)
 {
     int64_t  credit;
 
-    if (s->count == s->size
-        && ngx_registry_schedule_resize(s, s->size ? s->size * 2 : 1) != NGX_OK)
+    if (rr->count == rr->size
+        && ngx_registry_round_robin_resize(rr, rr->size ? rr->size * 2 : 1)
+           != NGX_OK)
     {
         return NGX_ERROR;
     }
 
     /* those who left took credit with them: a newcomer starts at the mean */
 
-    credit = s->count ? s->credit / (int64_t) s->count : 0;
+    credit = rr->count ? rr->credit / (int64_t) rr->count : 0;
 
     entry->weight = entry->peer->weight;
     entry->order = entry->peer->order;
-    entry->base = credit - entry->weight * s->clock;
-    entry->index = s->count++;
+    entry->base = credit - entry->weight * rr->clock;
+    entry->index = rr->count++;
 
-    s->credit += credit;
-    s->weight += entry->weight;
-    s->peak = ngx_max(s->peak, s->weight);
+    rr->credit += credit;
+    rr->weight += entry->weight;
+    rr->peak = ngx_max(rr->peak, rr->weight);
 
-    ngx_registry_schedule_entry(s, entry->index) = entry;
-    ngx_registry_schedule_play_leaf(s, entry->index);
+    ngx_registry_round_robin_entry(rr, entry->index) = entry;
+    ngx_registry_round_robin_play_leaf(rr, entry->index);
 
     return NGX_OK;
 }
 
 
 void
-ngx_registry_schedule_remove(ngx_registry_schedule_t *s,
+ngx_registry_round_robin_remove(ngx_registry_round_robin_t *rr,
     ngx_registry_tier_entry_t *entry)
 {
     ngx_registry_tier_entry_t  *last;
 
-    s->credit -= ngx_registry_schedule_credit(s, entry);
-    s->weight -= entry->weight;
+    rr->credit -= ngx_registry_round_robin_credit(rr, entry);
+    rr->weight -= entry->weight;
 
-    if (--s->count == 0) {
-        ngx_free(s->matches);
-        ngx_memzero(s, sizeof(ngx_registry_schedule_t));
+    if (--rr->count == 0) {
+        ngx_free(rr->matches);
+        ngx_memzero(rr, sizeof(ngx_registry_round_robin_t));
         return;
     }
 
-    last = ngx_registry_schedule_entry(s, s->count);
+    last = ngx_registry_round_robin_entry(rr, rr->count);
     last->index = entry->index;
 
-    ngx_registry_schedule_entry(s, entry->index) = last;
-    ngx_registry_schedule_entry(s, s->count) = NULL;
+    ngx_registry_round_robin_entry(rr, entry->index) = last;
+    ngx_registry_round_robin_entry(rr, rr->count) = NULL;
 
-    ngx_registry_schedule_play_leaf(s, s->count);
-    ngx_registry_schedule_play_leaf(s, entry->index);
+    ngx_registry_round_robin_play_leaf(rr, rr->count);
+    ngx_registry_round_robin_play_leaf(rr, entry->index);
 
-    if (s->count <= s->size / 4) {
-        (void) ngx_registry_schedule_resize(s, s->size / 2);
+    if (rr->count <= rr->size / 4) {
+        (void) ngx_registry_round_robin_resize(rr, rr->size / 2);
     }
 
-    ngx_registry_schedule_rescale(s);
+    ngx_registry_round_robin_rescale(rr);
 }
 
 
 void
-ngx_registry_schedule_reweigh(ngx_registry_schedule_t *s,
+ngx_registry_round_robin_reweigh(ngx_registry_round_robin_t *rr,
     ngx_registry_tier_entry_t *entry)
 {
     int64_t  change;
@@ -127,45 +129,45 @@ ngx_registry_schedule_reweigh(ngx_registry_schedule_t *s,
     }
 
     entry->weight += change;
-    entry->base -= change * s->clock;
+    entry->base -= change * rr->clock;
 
-    s->weight += change;
-    s->peak = ngx_max(s->peak, s->weight);
+    rr->weight += change;
+    rr->peak = ngx_max(rr->peak, rr->weight);
 
-    ngx_registry_schedule_play_leaf(s, entry->index);
-    ngx_registry_schedule_rescale(s);
+    ngx_registry_round_robin_play_leaf(rr, entry->index);
+    ngx_registry_round_robin_rescale(rr);
 }
 
 
 ngx_registry_peer_t *
-ngx_registry_schedule_next(ngx_registry_schedule_t *s,
+ngx_registry_round_robin_next(ngx_registry_round_robin_t *rr,
     ngx_registry_pick_t *pick, ngx_uint_t least_conn)
 {
     ngx_registry_peer_t        *peer;
     ngx_registry_tier_entry_t  *least;
 
-    if (s->played) {
-        peer = ngx_registry_schedule_turns(s, pick, least_conn);
+    if (rr->played) {
+        peer = ngx_registry_round_robin_turns(rr, pick, least_conn);
 
         if (peer) {
             return peer;
         }
 
-        ngx_registry_schedule_stop(s);
+        ngx_registry_round_robin_stop(rr);
     }
 
     if (!least_conn) {
-        return ngx_registry_schedule_scan(s, pick, NULL);
+        return ngx_registry_round_robin_scan(rr, pick, NULL);
     }
 
-    least = ngx_registry_schedule_least(s, pick);
+    least = ngx_registry_round_robin_least(rr, pick);
 
-    return least ? ngx_registry_schedule_scan(s, pick, least) : NULL;
+    return least ? ngx_registry_round_robin_scan(rr, pick, least) : NULL;
 }
 
 
 static ngx_int_t
-ngx_registry_schedule_resize(ngx_registry_schedule_t *s, ngx_uint_t size)
+ngx_registry_round_robin_resize(ngx_registry_round_robin_t *rr, ngx_uint_t size)
 {
     ngx_uint_t             i;
     ngx_registry_match_t  *matches;
@@ -176,18 +178,18 @@ ngx_registry_schedule_resize(ngx_registry_schedule_t *s, ngx_uint_t size)
         return NGX_ERROR;
     }
 
-    ngx_registry_schedule_stop(s);
+    ngx_registry_round_robin_stop(rr);
 
     for (i = 0; i < size; i++) {
-        matches[size + i].entry = (i < s->count)
-                                 ? ngx_registry_schedule_entry(s, i) : NULL;
-        matches[size + i].expires = NGX_REGISTRY_SCHEDULE_NEVER;
+        matches[size + i].entry = (i < rr->count)
+                                 ? ngx_registry_round_robin_entry(rr, i) : NULL;
+        matches[size + i].expires = NGX_REGISTRY_ROUND_ROBIN_NEVER;
     }
 
-    ngx_free(s->matches);
+    ngx_free(rr->matches);
 
-    s->matches = matches;
-    s->size = size;
+    rr->matches = matches;
+    rr->size = size;
 
     return NGX_OK;
 }
@@ -196,73 +198,74 @@ ngx_registry_schedule_resize(ngx_registry_schedule_t *s, ngx_uint_t size)
 /* credit that was gained among many would buy a long run among few */
 
 static void
-ngx_registry_schedule_rescale(ngx_registry_schedule_t *s)
+ngx_registry_round_robin_rescale(ngx_registry_round_robin_t *rr)
 {
     int64_t                     mean, factor;
     ngx_uint_t                  i;
     ngx_registry_tier_entry_t  *entry;
 
-    factor = s->peak / s->weight;
+    factor = rr->peak / rr->weight;
 
     if (factor < 2) {
         return;
     }
 
-    ngx_registry_schedule_stop(s);
+    ngx_registry_round_robin_stop(rr);
 
-    mean = s->credit / (int64_t) s->count;
+    mean = rr->credit / (int64_t) rr->count;
 
-    s->credit = 0;
-    s->peak = s->weight;
+    rr->credit = 0;
+    rr->peak = rr->weight;
 
-    for (i = 0; i < s->count; i++) {
-        entry = ngx_registry_schedule_entry(s, i);
+    for (i = 0; i < rr->count; i++) {
+        entry = ngx_registry_round_robin_entry(rr, i);
         entry->base = (entry->base - mean) / factor;
-        s->credit += entry->base;
+        rr->credit += entry->base;
     }
 }
 
 
 static void
-ngx_registry_schedule_stop(ngx_registry_schedule_t *s)
+ngx_registry_round_robin_stop(ngx_registry_round_robin_t *rr)
 {
     ngx_uint_t                  i;
     ngx_registry_tier_entry_t  *entry;
 
-    for (i = 0; s->clock && i < s->count; i++) {
-        entry = ngx_registry_schedule_entry(s, i);
-        entry->base = ngx_registry_schedule_credit(s, entry);
+    for (i = 0; rr->clock && i < rr->count; i++) {
+        entry = ngx_registry_round_robin_entry(rr, i);
+        entry->base = ngx_registry_round_robin_credit(rr, entry);
     }
 
-    s->clock = 0;
-    s->played = 0;
+    rr->clock = 0;
+    rr->played = 0;
 }
 
 
 static void
-ngx_registry_schedule_play_all(ngx_registry_schedule_t *s)
+ngx_registry_round_robin_play_all(ngx_registry_round_robin_t *rr)
 {
     ngx_uint_t  n;
 
-    for (n = s->size - 1; n; n--) {
-        ngx_registry_schedule_play(s, n);
+    for (n = rr->size - 1; n; n--) {
+        ngx_registry_round_robin_play(rr, n);
     }
 
-    s->played = 1;
+    rr->played = 1;
 }
 
 
 static void
-ngx_registry_schedule_play_leaf(ngx_registry_schedule_t *s, ngx_uint_t index)
+ngx_registry_round_robin_play_leaf(ngx_registry_round_robin_t *rr,
+    ngx_uint_t index)
 {
     ngx_uint_t  n;
 
-    if (!s->played) {
+    if (!rr->played) {
         return;
     }
 
-    for (n = (s->size + index) / 2; n; n /= 2) {
-        ngx_registry_schedule_play(s, n);
+    for (n = (rr->size + index) / 2; n; n /= 2) {
+        ngx_registry_round_robin_play(rr, n);
     }
 }
 
@@ -270,21 +273,21 @@ ngx_registry_schedule_play_leaf(ngx_registry_schedule_t *s, ngx_uint_t index)
 /* a match expires no later than those below it, and a leaf never does */
 
 static void
-ngx_registry_schedule_play_expired(ngx_registry_schedule_t *s)
+ngx_registry_round_robin_play_expired(ngx_registry_round_robin_t *rr)
 {
     ngx_uint_t  n;
 
-    n = (s->matches[1].expires <= s->clock) ? 1 : 0;
+    n = (rr->matches[1].expires <= rr->clock) ? 1 : 0;
 
     while (n) {
-        if (s->matches[2 * n].expires <= s->clock) {
+        if (rr->matches[2 * n].expires <= rr->clock) {
             n = 2 * n;
 
-        } else if (s->matches[2 * n + 1].expires <= s->clock) {
+        } else if (rr->matches[2 * n + 1].expires <= rr->clock) {
             n = 2 * n + 1;
 
         } else {
-            ngx_registry_schedule_play(s, n);
+            ngx_registry_round_robin_play(rr, n);
             n /= 2;
         }
     }
@@ -292,14 +295,14 @@ ngx_registry_schedule_play_expired(ngx_registry_schedule_t *s)
 
 
 static ngx_inline void
-ngx_registry_schedule_play(ngx_registry_schedule_t *s, ngx_uint_t n)
+ngx_registry_round_robin_play(ngx_registry_round_robin_t *rr, ngx_uint_t n)
 {
     int64_t                     lead, overtaken;
     ngx_registry_tier_entry_t  *winner, *loser;
     ngx_registry_match_t       *match, *below;
 
-    match = &s->matches[n];
-    below = &s->matches[2 * n];
+    match = &rr->matches[n];
+    below = &rr->matches[2 * n];
 
     match->expires = ngx_min(below[0].expires, below[1].expires);
 
@@ -313,8 +316,8 @@ ngx_registry_schedule_play(ngx_registry_schedule_t *s, ngx_uint_t n)
 
     /* on equal credit, the earlier in order is one ahead */
 
-    lead = ngx_registry_schedule_credit(s, winner)
-           - ngx_registry_schedule_credit(s, loser)
+    lead = ngx_registry_round_robin_credit(rr, winner)
+           - ngx_registry_round_robin_credit(rr, loser)
            - (winner->order > loser->order);
 
     if (lead < 0) {
@@ -326,7 +329,7 @@ ngx_registry_schedule_play(ngx_registry_schedule_t *s, ngx_uint_t n)
     match->entry = winner;
 
     if (loser->weight > winner->weight) {
-        overtaken = s->clock + lead / (loser->weight - winner->weight) + 1;
+        overtaken = rr->clock + lead / (loser->weight - winner->weight) + 1;
         match->expires = ngx_min(match->expires, overtaken);
     }
 }
@@ -335,24 +338,24 @@ ngx_registry_schedule_play(ngx_registry_schedule_t *s, ngx_uint_t n)
 /* gives up after about as much work as a scan would be */
 
 static ngx_registry_peer_t *
-ngx_registry_schedule_turns(ngx_registry_schedule_t *s,
+ngx_registry_round_robin_turns(ngx_registry_round_robin_t *rr,
     ngx_registry_pick_t *pick, ngx_uint_t least_conn)
 {
     ngx_uint_t                  turns;
     ngx_registry_peer_t        *peer;
     ngx_registry_tier_entry_t  *entry;
 
-    if (s->clock >= NGX_REGISTRY_SCHEDULE_EPOCH) {
+    if (rr->clock >= NGX_REGISTRY_ROUND_ROBIN_EPOCH) {
         return NULL;
     }
 
-    for (turns = 4 + s->count / 8; turns; turns--) {
-        s->clock++;
-        ngx_registry_schedule_play_expired(s);
+    for (turns = 4 + rr->count / 8; turns; turns--) {
+        rr->clock++;
+        ngx_registry_round_robin_play_expired(rr);
 
-        entry = s->matches[1].entry;
-        entry->base -= s->weight;
-        ngx_registry_schedule_play_leaf(s, entry->index);
+        entry = rr->matches[1].entry;
+        entry->base -= rr->weight;
+        ngx_registry_round_robin_play_leaf(rr, entry->index);
 
         peer = entry->peer;
 
@@ -381,7 +384,7 @@ ngx_registry_schedule_turns(ngx_registry_schedule_t *s,
 /* one turn among the usable entries, or among those as idle as "least" */
 
 static ngx_inline ngx_registry_peer_t *
-ngx_registry_schedule_scan(ngx_registry_schedule_t *s,
+ngx_registry_round_robin_scan(ngx_registry_round_robin_t *rr,
     ngx_registry_pick_t *pick, ngx_registry_tier_entry_t *least)
 {
     int64_t                     total;
@@ -394,9 +397,9 @@ ngx_registry_schedule_scan(ngx_registry_schedule_t *s,
     total = 0;
     least_weight = least ? ngx_registry_peer_weight(least->peer) : 0;
 
-    leaf = &s->matches[s->size];
+    leaf = &rr->matches[rr->size];
 
-    for (end = leaf + s->count; leaf < end; leaf++) {
+    for (end = leaf + rr->count; leaf < end; leaf++) {
         entry = leaf->entry;
         peer = entry->peer;
 
@@ -433,11 +436,11 @@ ngx_registry_schedule_scan(ngx_registry_schedule_t *s,
 
     best->base -= total;
 
-    if (s->count > NGX_REGISTRY_SCHEDULE_SMALL
-        && total >= s->weight / 4
+    if (rr->count > NGX_REGISTRY_ROUND_ROBIN_SMALL
+        && total >= rr->weight / 4
         && (least == NULL || least->conns == 0))
     {
-        ngx_registry_schedule_play_all(s);
+        ngx_registry_round_robin_play_all(rr);
     }
 
     return best->peer;
@@ -447,7 +450,7 @@ ngx_registry_schedule_scan(ngx_registry_schedule_t *s,
 /* other workers change the counts meanwhile, so each entry keeps a copy */
 
 static ngx_registry_tier_entry_t *
-ngx_registry_schedule_least(ngx_registry_schedule_t *s,
+ngx_registry_round_robin_least(ngx_registry_round_robin_t *rr,
     ngx_registry_pick_t *pick)
 {
     ngx_uint_t                  weight, least_weight;
@@ -457,9 +460,9 @@ ngx_registry_schedule_least(ngx_registry_schedule_t *s,
     least = NULL;
     least_weight = 0;
 
-    leaf = &s->matches[s->size];
+    leaf = &rr->matches[rr->size];
 
-    for (end = leaf + s->count; leaf < end; leaf++) {
+    for (end = leaf + rr->count; leaf < end; leaf++) {
         entry = leaf->entry;
 
         if (!ngx_registry_peer_usable(entry->peer, pick)) {
