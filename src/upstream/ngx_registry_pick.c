@@ -218,7 +218,7 @@ ngx_registry_pick_hash(ngx_registry_tier_t *tier, ngx_registry_pick_t *pick,
         ngx_crc32_final(crc);
 
         position += (crc >> 16) & 0x7fff;
-        peer = ngx_registry_ranges_find(tier->ranges, position);
+        peer = ngx_registry_weight_tree_find(tier->weight_tree, position);
 
         if (ngx_registry_peer_usable(peer, pick)) {
             return peer;
@@ -246,7 +246,7 @@ ngx_registry_pick_ip_hash(ngx_registry_tier_t *tier, ngx_registry_pick_t *pick,
             position = (position * 113 + key->data[i]) % 6271;
         }
 
-        peer = ngx_registry_ranges_find(tier->ranges, position);
+        peer = ngx_registry_weight_tree_find(tier->weight_tree, position);
 
         if (ngx_registry_peer_usable(peer, pick)) {
             return peer;
@@ -271,11 +271,11 @@ ngx_registry_pick_random(ngx_registry_tier_t *tier, ngx_registry_pick_t *pick,
     for (miss = 0; miss < NGX_REGISTRY_PICK_MISSES; miss++) {
         position = ngx_random();
 
-        if (tier->ranges->subtree > NGX_MAX_INT32_VALUE / 1024) {
+        if (tier->weight_tree->subtree > NGX_MAX_INT32_VALUE / 1024) {
             position = (position << 31) | ngx_random();
         }
 
-        peer = ngx_registry_ranges_find(tier->ranges, position);
+        peer = ngx_registry_weight_tree_find(tier->weight_tree, position);
 
         if (peer == first || !ngx_registry_peer_usable(peer, pick)) {
             continue;

@@ -356,7 +356,7 @@ ngx_registry_tier_add(ngx_registry_balancer_t *b, ngx_registry_tier_t *tier,
         }
 
     } else if (b->native.method > NGX_REGISTRY_LEAST_CONN) {
-        ngx_registry_ranges_add(&tier->ranges, entry);
+        ngx_registry_weight_tree_add(&tier->weight_tree, entry);
     }
 
     return entry;
@@ -376,8 +376,8 @@ ngx_registry_tier_remove(ngx_registry_tier_entry_t *entry)
         ngx_registry_ring_remove(tier->ring, entry);
     }
 
-    if (tier->ranges) {
-        ngx_registry_ranges_remove(&tier->ranges, entry);
+    if (tier->weight_tree) {
+        ngx_registry_weight_tree_remove(&tier->weight_tree, entry);
     }
 
     ngx_free(entry);
@@ -396,10 +396,10 @@ ngx_registry_tier_update(ngx_registry_balancer_t *b,
 
     ngx_registry_round_robin_reweigh(&tier->round_robin, entry);
 
-    if (tier->ranges) {
-        ngx_registry_ranges_remove(&tier->ranges, entry);
+    if (tier->weight_tree) {
+        ngx_registry_weight_tree_remove(&tier->weight_tree, entry);
         entry->width = ngx_registry_tier_width(b, entry->peer);
-        ngx_registry_ranges_add(&tier->ranges, entry);
+        ngx_registry_weight_tree_add(&tier->weight_tree, entry);
     }
 
     if (tier->ring) {

@@ -28,7 +28,7 @@ struct ngx_registry_tier_entry_s {
     ngx_uint_t                   conns;      /* as the last scan saw them */
     ngx_uint_t                   earned;     /* of a turn, in "slow_start" */
 
-    /* in the ranges or on the ring; whole weights for the hash methods */
+    /* in the weight tree or on the ring; whole weights for the hash methods */
     uint64_t                     width;
     uint64_t                     subtree;
     ngx_registry_tier_entry_t   *child[2];
@@ -66,7 +66,7 @@ struct ngx_registry_tier_s {
     ngx_uint_t                   guests;
 
     ngx_registry_round_robin_t   round_robin;
-    ngx_registry_tier_entry_t   *ranges;
+    ngx_registry_tier_entry_t   *weight_tree;
     ngx_registry_ring_t         *ring;
 };
 
@@ -125,14 +125,14 @@ ngx_registry_peer_t *ngx_registry_round_robin_next(
 
 /* the entries in order, each as wide as its weight: hash, ip_hash and random */
 
-void ngx_registry_ranges_add(ngx_registry_tier_entry_t **root,
+void ngx_registry_weight_tree_add(ngx_registry_tier_entry_t **root,
     ngx_registry_tier_entry_t *entry);
-void ngx_registry_ranges_remove(ngx_registry_tier_entry_t **root,
+void ngx_registry_weight_tree_remove(ngx_registry_tier_entry_t **root,
     ngx_registry_tier_entry_t *entry);
 
 /* the position counts modulo the whole width */
-ngx_registry_peer_t *ngx_registry_ranges_find(ngx_registry_tier_entry_t *root,
-    uint64_t position);
+ngx_registry_peer_t *ngx_registry_weight_tree_find(
+    ngx_registry_tier_entry_t *root, uint64_t position);
 
 
 /* hash ... consistent; points come and go in ngx_registry_ring_work() */

@@ -14,44 +14,44 @@
  */
 
 
-static void ngx_registry_ranges_split(ngx_registry_tier_entry_t *tree,
+static void ngx_registry_weight_tree_split(ngx_registry_tier_entry_t *tree,
     ngx_registry_tier_entry_t *entry);
 
 
-#define ngx_registry_ranges_width(tree)     ((tree) ? (tree)->subtree : 0)
-#define ngx_registry_ranges_priority(entry)  (entry)->peer->by_address.hash
+#define ngx_registry_weight_tree_width(tree)     ((tree) ? (tree)->subtree : 0)
+#define ngx_registry_weight_tree_priority(entry)  (entry)->peer->by_address.hash
 
-#define ngx_registry_ranges_side(tree, entry)                                 \
+#define ngx_registry_weight_tree_side(tree, entry)                            \
     (ngx_registry_peer_compare((entry)->peer, (tree)->peer) > 0)
 
 
 void
-ngx_registry_ranges_add(ngx_registry_tier_entry_t **root,
+ngx_registry_weight_tree_add(ngx_registry_tier_entry_t **root,
     ngx_registry_tier_entry_t *entry)
 {
     ngx_registry_tier_entry_t  *tree;
 
     for (tree = *root; tree; tree = *root) {
 
-        if (ngx_registry_ranges_priority(tree)
-            < ngx_registry_ranges_priority(entry))
+        if (ngx_registry_weight_tree_priority(tree)
+            < ngx_registry_weight_tree_priority(entry))
         {
             break;
         }
 
         tree->subtree += entry->width;
-        root = &tree->child[ngx_registry_ranges_side(tree, entry)];
+        root = &tree->child[ngx_registry_weight_tree_side(tree, entry)];
     }
 
-    entry->subtree = ngx_registry_ranges_width(tree) + entry->width;
-    ngx_registry_ranges_split(tree, entry);
+    entry->subtree = ngx_registry_weight_tree_width(tree) + entry->width;
+    ngx_registry_weight_tree_split(tree, entry);
 
     *root = entry;
 }
 
 
 void
-ngx_registry_ranges_remove(ngx_registry_tier_entry_t **root,
+ngx_registry_weight_tree_remove(ngx_registry_tier_entry_t **root,
     ngx_registry_tier_entry_t *entry)
 {
     ngx_uint_t                  side;
@@ -59,7 +59,7 @@ ngx_registry_ranges_remove(ngx_registry_tier_entry_t **root,
 
     for (tree = *root; tree != entry; tree = *root) {
         tree->subtree -= entry->width;
-        root = &tree->child[ngx_registry_ranges_side(tree, entry)];
+        root = &tree->child[ngx_registry_weight_tree_side(tree, entry)];
     }
 
     /* the two subtrees are zipped together along their inner edges */
@@ -67,8 +67,8 @@ ngx_registry_ranges_remove(ngx_registry_tier_entry_t **root,
     rest = entry->child;
 
     while (rest[0] && rest[1]) {
-        side = ngx_registry_ranges_priority(rest[1])
-               > ngx_registry_ranges_priority(rest[0]);
+        side = ngx_registry_weight_tree_priority(rest[1])
+               > ngx_registry_weight_tree_priority(rest[0]);
 
         tree = rest[side];
         tree->subtree += rest[!side]->subtree;
@@ -83,14 +83,15 @@ ngx_registry_ranges_remove(ngx_registry_tier_entry_t **root,
 
 
 ngx_registry_peer_t *
-ngx_registry_ranges_find(ngx_registry_tier_entry_t *root, uint64_t position)
+ngx_registry_weight_tree_find(ngx_registry_tier_entry_t *root,
+    uint64_t position)
 {
     uint64_t  before;
 
     position %= root->subtree;
 
     for ( ;; ) {
-        before = ngx_registry_ranges_width(root->child[0]);
+        before = ngx_registry_weight_tree_width(root->child[0]);
 
         if (position < before) {
             root = root->child[0];
@@ -109,7 +110,7 @@ ngx_registry_ranges_find(ngx_registry_tier_entry_t *root, uint64_t position)
 /* makes the entries of the tree the entry's children, each on its side */
 
 static void
-ngx_registry_ranges_split(ngx_registry_tier_entry_t *tree,
+ngx_registry_weight_tree_split(ngx_registry_tier_entry_t *tree,
     ngx_registry_tier_entry_t *entry)
 {
     uint64_t                     width[2];
@@ -122,10 +123,10 @@ ngx_registry_ranges_split(ngx_registry_tier_entry_t *tree,
     }
 
     while (tree) {
-        side = ngx_registry_ranges_side(entry, tree);
+        side = ngx_registry_weight_tree_side(entry, tree);
 
         width[side] += tree->width
-                       + ngx_registry_ranges_width(tree->child[side]);
+                       + ngx_registry_weight_tree_width(tree->child[side]);
 
         *edge[side] = tree;
         edge[side] = &tree->child[!side];
@@ -138,7 +139,7 @@ ngx_registry_ranges_split(ngx_registry_tier_entry_t *tree,
         for (tree = entry->child[side]; tree; tree = tree->child[!side]) {
             tree->subtree = width[side];
             width[side] -= tree->width
-                           + ngx_registry_ranges_width(tree->child[side]);
+                           + ngx_registry_weight_tree_width(tree->child[side]);
         }
     }
 }
