@@ -4,7 +4,7 @@
  */
 
 
-#include <upstream/ngx_registry_tier.h>
+#include <upstream/ngx_registry_service.h>
 #include <ngx_md5.h>
 
 

@@ -4,7 +4,7 @@
  */
 
 
-#include <upstream/ngx_registry_tier.h>
+#include <upstream/ngx_registry_service.h>
 
 
 /* as in nginx, a method that misses this often yields to round robin */

@@ -4,7 +4,7 @@
  */
 
 
-#include <upstream/ngx_registry_tier.h>
+#include <upstream/ngx_registry_service.h>
 
 
 static void ngx_registry_service_destroy(ngx_registry_service_t *service);

@@ -4,7 +4,7 @@
  */
 
 
-#include <upstream/ngx_registry_tier.h>
+#include <upstream/ngx_registry_service.h>
 
 
 /* work counts in points of a ring; a slice takes about a millisecond */

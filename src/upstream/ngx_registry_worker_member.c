@@ -4,7 +4,7 @@
  */
 
 
-#include <upstream/ngx_registry_tier.h>
+#include <upstream/ngx_registry_service.h>
 
 
 static void ngx_registry_worker_member_unclaim(ngx_registry_balancer_t *b,

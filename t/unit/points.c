@@ -4,7 +4,7 @@
  */
 
 
-#include <upstream/ngx_registry_points.h>
+#include <balance/ngx_registry_points.h>
 
 #include <setjmp.h>
 #include <cmocka.h>

@@ -4,8 +4,8 @@
  */
 
 
-#ifndef _NGX_REGISTRY_TIER_H_INCLUDED_
-#define _NGX_REGISTRY_TIER_H_INCLUDED_
+#ifndef _NGX_REGISTRY_SERVICE_H_INCLUDED_
+#define _NGX_REGISTRY_SERVICE_H_INCLUDED_
 
 
 #include <upstream/ngx_registry_peer.h>
@@ -160,4 +160,4 @@ ngx_registry_peer_t *ngx_registry_ring_find(ngx_registry_ring_t *ring,
     uint32_t hash, ngx_uint_t points, ngx_registry_pick_t *pick);
 
 
-#endif /* _NGX_REGISTRY_TIER_H_INCLUDED_ */
+#endif /* _NGX_REGISTRY_SERVICE_H_INCLUDED_ */

@@ -4,8 +4,8 @@
  */
 
 
-#include <upstream/ngx_registry_points.h>
-#include <upstream/ngx_registry_tier.h>
+#include <balance/ngx_registry_points.h>
+#include <upstream/ngx_registry_service.h>
 
 
 /*
