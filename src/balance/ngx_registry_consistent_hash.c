@@ -5,13 +5,14 @@
 
 
 #include <balance/ngx_registry_points.h>
-#include <upstream/ngx_registry_service.h>
+#include <balance/ngx_registry_tier.h>
 
 
 /*
  * The points are those of nginx and of Cache::Memcached::Fast: each is the
  * CRC32 of the server's name and the point before.  That step can be undone,
- * so an entry adds and drops points at the end of its sequence.
+ * so an entry adds and drops points at the end of its sequence.  It does so
+ * in the backlog, where a point is a unit of work.
  */
 
 
@@ -27,7 +28,7 @@
 
 /* the points of one entry; it stays until the last of them has gone */
 
-struct ngx_registry_arc_s {
+typedef struct {
     ngx_registry_tier_entry_t  *entry;
     uint64_t                    width;
     uint32_t                    seed;
@@ -37,10 +38,16 @@ struct ngx_registry_arc_s {
     uint32_t                    last;
 
     ngx_queue_t                 queue;
-};
+} ngx_registry_arc_t;
 
 
-struct ngx_registry_ring_s {
+typedef struct {
+    ngx_registry_tier_entry_t   entry;
+    ngx_registry_arc_t         *arc;
+} ngx_registry_ring_entry_t;
+
+
+typedef struct {
     ngx_registry_points_t       points;
 
     uint64_t                    width;
@@ -51,11 +58,20 @@ struct ngx_registry_ring_s {
     ngx_queue_t                 finished;
     ngx_queue_t                 unfinished;
 
-    ngx_queue_t                *busy;
+    ngx_queue_t                *backlog;
     ngx_queue_t                 queue;
-};
+} ngx_registry_ring_t;
 
 
+static uint32_t ngx_registry_ring_seed(ngx_str_t *server);
+static ngx_int_t ngx_registry_ring_create(ngx_registry_tier_t *tier);
+static void ngx_registry_ring_destroy(ngx_registry_tier_t *tier);
+static ngx_int_t ngx_registry_ring_add(ngx_registry_tier_entry_t *entry);
+static void ngx_registry_ring_remove(ngx_registry_tier_entry_t *entry);
+static ngx_int_t ngx_registry_ring_update(ngx_registry_tier_entry_t *entry);
+static ngx_int_t ngx_registry_ring_work(ngx_queue_t *backlog, ngx_int_t points);
+static ngx_registry_candidate_t *ngx_registry_ring_pick(
+    ngx_registry_tier_t *tier, ngx_registry_pick_t *pick);
 static void ngx_registry_ring_changed(ngx_registry_ring_t *ring,
     ngx_registry_arc_t *arc);
 static ngx_int_t ngx_registry_ring_work_arcs(ngx_registry_ring_t *ring,
@@ -71,40 +87,63 @@ static uint32_t ngx_registry_ring_previous(uint32_t seed, uint32_t point);
 static void ngx_registry_ring_init_undo(void);
 static ngx_int_t ngx_registry_ring_choose(ngx_registry_ring_t *ring,
     ngx_registry_point_t *points, ngx_uint_t n, ngx_registry_pick_t *pick,
-    ngx_registry_peer_t **peer);
+    ngx_registry_candidate_t **candidate);
+
+
+#define ngx_registry_ring_arc(e)  ((ngx_registry_ring_entry_t *) (e))->arc
+
+
+const ngx_registry_method_t  ngx_registry_consistent_hash_method = {
+    "hash consistent",                     /* name */
+    NGX_REGISTRY_KEY_VALUE,                /* key */
+    sizeof(ngx_registry_ring_entry_t),     /* entry size */
+    ngx_registry_ring_seed,                /* seed */
+    ngx_registry_ring_create,              /* create */
+    ngx_registry_ring_destroy,             /* destroy */
+    ngx_registry_ring_add,                 /* add */
+    ngx_registry_ring_remove,              /* remove */
+    ngx_registry_ring_update,              /* update */
+    ngx_registry_ring_work,                /* work */
+    ngx_registry_ring_pick                 /* pick */
+};
 
 
 /* by the top byte of a CRC32, what undoes its last step */
 static uint32_t  ngx_registry_ring_undo[256];
 
 
-ngx_registry_ring_t *
-ngx_registry_ring_create(ngx_queue_t *busy)
+static ngx_int_t
+ngx_registry_ring_create(ngx_registry_tier_t *tier)
 {
     ngx_registry_ring_t  *ring;
 
     ring = ngx_calloc(sizeof(ngx_registry_ring_t), ngx_cycle->log);
     if (ring == NULL) {
-        return NULL;
+        return NGX_ERROR;
     }
 
     if (ngx_registry_ring_undo[1] == 0) {
         ngx_registry_ring_init_undo();
     }
 
-    ring->busy = busy;
+    ring->backlog = tier->backlog;
 
     ngx_queue_init(&ring->finished);
     ngx_queue_init(&ring->unfinished);
 
-    return ring;
+    tier->data = ring;
+
+    return NGX_OK;
 }
 
 
-void
-ngx_registry_ring_destroy(ngx_registry_ring_t *ring)
+static void
+ngx_registry_ring_destroy(ngx_registry_tier_t *tier)
 {
-    ngx_queue_t  *q, *next;
+    ngx_queue_t          *q, *next;
+    ngx_registry_ring_t  *ring;
+
+    ring = tier->data;
 
     if (!ngx_queue_empty(&ring->unfinished)) {
         ngx_queue_remove(&ring->queue);
@@ -125,7 +164,7 @@ ngx_registry_ring_destroy(ngx_registry_ring_t *ring)
 
 /* the unfinished CRC32 of "HOST \0 PORT" */
 
-uint32_t
+static uint32_t
 ngx_registry_ring_seed(ngx_str_t *server)
 {
     u_char    *host, *host_end, *port, *end;
@@ -160,11 +199,13 @@ ngx_registry_ring_seed(ngx_str_t *server)
 }
 
 
-ngx_int_t
-ngx_registry_ring_add(ngx_registry_ring_t *ring,
-    ngx_registry_tier_entry_t *entry)
+static ngx_int_t
+ngx_registry_ring_add(ngx_registry_tier_entry_t *entry)
 {
-    ngx_registry_arc_t  *arc;
+    ngx_registry_arc_t   *arc;
+    ngx_registry_ring_t  *ring;
+
+    ring = entry->tier->data;
 
     arc = ngx_calloc(sizeof(ngx_registry_arc_t), ngx_cycle->log);
     if (arc == NULL) {
@@ -172,8 +213,8 @@ ngx_registry_ring_add(ngx_registry_ring_t *ring,
     }
 
     arc->entry = entry;
-    arc->seed = entry->peer->seed;
-    entry->arc = arc;
+    arc->seed = entry->candidate->seed;
+    ngx_registry_ring_arc(entry) = arc;
 
     ring->entries++;
     ngx_queue_insert_tail(&ring->finished, &arc->queue);
@@ -183,35 +224,43 @@ ngx_registry_ring_add(ngx_registry_ring_t *ring,
 }
 
 
-void
-ngx_registry_ring_remove(ngx_registry_ring_t *ring,
-    ngx_registry_tier_entry_t *entry)
+static void
+ngx_registry_ring_remove(ngx_registry_tier_entry_t *entry)
 {
-    entry->arc->entry = NULL;
+    ngx_registry_arc_t   *arc;
+    ngx_registry_ring_t  *ring;
+
+    ring = entry->tier->data;
+
+    arc = ngx_registry_ring_arc(entry);
+    arc->entry = NULL;
 
     ring->entries--;
-    ngx_registry_ring_changed(ring, entry->arc);
+    ngx_registry_ring_changed(ring, arc);
 }
 
 
-ngx_int_t
-ngx_registry_ring_update(ngx_registry_ring_t *ring,
-    ngx_registry_tier_entry_t *entry)
+static ngx_int_t
+ngx_registry_ring_update(ngx_registry_tier_entry_t *entry)
 {
-    if (entry->arc->seed != entry->peer->seed) {
+    ngx_registry_arc_t  *arc;
+
+    arc = ngx_registry_ring_arc(entry);
+
+    if (arc->seed != entry->candidate->seed) {
         return NGX_DECLINED;
     }
 
-    if (entry->arc->width != entry->width) {
-        ngx_registry_ring_changed(ring, entry->arc);
+    if (arc->width != ngx_registry_tier_width(entry)) {
+        ngx_registry_ring_changed(entry->tier->data, arc);
     }
 
     return NGX_OK;
 }
 
 
-ngx_int_t
-ngx_registry_ring_work(ngx_queue_t *busy, ngx_int_t points)
+static ngx_int_t
+ngx_registry_ring_work(ngx_queue_t *backlog, ngx_int_t points)
 {
     ngx_int_t             n, moved;
     ngx_queue_t          *q, *next;
@@ -219,8 +268,8 @@ ngx_registry_ring_work(ngx_queue_t *busy, ngx_int_t points)
 
     moved = 0;
 
-    for (q = ngx_queue_head(busy);
-         q != ngx_queue_sentinel(busy) && moved < points;
+    for (q = ngx_queue_head(backlog);
+         q != ngx_queue_sentinel(backlog) && moved < points;
          q = next)
     {
         next = ngx_queue_next(q);
@@ -243,15 +292,20 @@ ngx_registry_ring_work(ngx_queue_t *busy, ngx_int_t points)
 }
 
 
-ngx_registry_peer_t *
-ngx_registry_ring_find(ngx_registry_ring_t *ring, uint32_t hash,
-    ngx_uint_t points, ngx_registry_pick_t *pick)
+static ngx_registry_candidate_t *
+ngx_registry_ring_pick(ngx_registry_tier_t *tier, ngx_registry_pick_t *pick)
 {
-    ngx_uint_t             n, steps;
-    ngx_registry_peer_t   *peer;
-    ngx_registry_point_t  *point;
+    uint32_t                   hash;
+    ngx_uint_t                 n, points, steps;
+    ngx_registry_ring_t       *ring;
+    ngx_registry_point_t      *point;
+    ngx_registry_candidate_t  *candidate;
 
-    peer = NULL;
+    ring = tier->data;
+    hash = ngx_crc32_long(pick->key->data, pick->key->len);
+
+    points = NGX_REGISTRY_METHOD_MISSES;
+    candidate = NULL;
 
     for (steps = 0; points && steps < NGX_REGISTRY_RING_MAX_STEPS; steps++) {
 
@@ -260,14 +314,15 @@ ngx_registry_ring_find(ngx_registry_ring_t *ring, uint32_t hash,
             break;
         }
 
-        if (ngx_registry_ring_choose(ring, point, n, pick, &peer) == NGX_OK) {
-            points = peer ? 0 : points - 1;
+        if (ngx_registry_ring_choose(ring, point, n, pick,
+                                     &candidate) == NGX_OK) {
+            points = candidate ? 0 : points - 1;
         }
 
         hash = point->hash + 1;
     }
 
-    return peer;
+    return candidate ? candidate : ngx_registry_round_robin_pick(tier, pick);
 }
 
 
@@ -283,14 +338,14 @@ ngx_registry_ring_changed(ngx_registry_ring_t *ring, ngx_registry_arc_t *arc)
     ngx_uint_t  halvings;
 
     ring->width -= arc->width;
-    arc->width = arc->entry ? arc->entry->width : 0;
+    arc->width = arc->entry ? ngx_registry_tier_width(arc->entry) : 0;
     ring->width += arc->width;
 
     if (!ngx_queue_empty(&ring->unfinished)) {
         ngx_queue_remove(&ring->queue);
     }
 
-    ngx_queue_insert_head(ring->busy, &ring->queue);
+    ngx_queue_insert_head(ring->backlog, &ring->queue);
 
     ngx_queue_remove(&arc->queue);
     ngx_queue_insert_head(&ring->unfinished, &arc->queue);
@@ -500,7 +555,7 @@ ngx_registry_ring_init_undo(void)
 
 
 /*
- * Where arcs share a point, it belongs to the first peer in order; and the
+ * Where arcs share a point, it belongs to the first candidate in order; and the
  * addresses of one name, which share all their points, take turns.  Returns
  * NGX_DECLINED if all of those entries have left.
  */
@@ -508,7 +563,7 @@ ngx_registry_ring_init_undo(void)
 static ngx_int_t
 ngx_registry_ring_choose(ngx_registry_ring_t *ring,
     ngx_registry_point_t *points, ngx_uint_t n, ngx_registry_pick_t *pick,
-    ngx_registry_peer_t **peer)
+    ngx_registry_candidate_t **candidate)
 {
     ngx_uint_t           i;
     ngx_registry_arc_t  *arc, *owner;
@@ -520,8 +575,8 @@ ngx_registry_ring_choose(ngx_registry_ring_t *ring,
 
         if (arc->entry
             && (owner == NULL
-                || ngx_registry_peer_compare(arc->entry->peer,
-                                             owner->entry->peer)
+                || ngx_registry_candidate_compare(arc->entry->candidate,
+                                                  owner->entry->candidate)
                    < 0))
         {
             owner = arc;
@@ -536,9 +591,9 @@ ngx_registry_ring_choose(ngx_registry_ring_t *ring,
         arc = points[(n == 1) ? 0 : ring->turn++ % n].owner;
 
         if (arc->entry && arc->seed == owner->seed
-            && ngx_registry_peer_usable(arc->entry->peer, pick))
+            && ngx_registry_candidate_usable(arc->entry->candidate, pick))
         {
-            *peer = arc->entry->peer;
+            *candidate = arc->entry->candidate;
             break;
         }
     }

@@ -4,7 +4,7 @@
  */
 
 
-#include <upstream/ngx_registry_service.h>
+#include <balance/ngx_registry_tier.h>
 
 
 /*
@@ -37,18 +37,28 @@ static void ngx_registry_round_robin_play_expired(
     ngx_registry_round_robin_t *rr);
 static ngx_inline void ngx_registry_round_robin_play(
     ngx_registry_round_robin_t *rr, ngx_uint_t n);
-static ngx_registry_peer_t *ngx_registry_round_robin_turns(
-    ngx_registry_round_robin_t *rr, ngx_registry_pick_t *pick,
-    ngx_uint_t least_conn);
-static ngx_inline ngx_registry_peer_t *ngx_registry_round_robin_scan(
+static ngx_inline ngx_registry_candidate_t *ngx_registry_round_robin_scan(
     ngx_registry_round_robin_t *rr, ngx_registry_pick_t *pick,
     ngx_registry_tier_entry_t *least);
-static ngx_registry_tier_entry_t *ngx_registry_round_robin_least(
-    ngx_registry_round_robin_t *rr, ngx_registry_pick_t *pick);
 
 
 #define ngx_registry_round_robin_credit(rr, entry)                            \
     ((entry)->base + (entry)->weight * (rr)->clock)
+
+
+const ngx_registry_method_t  ngx_registry_round_robin_method = {
+    "round robin",                         /* name */
+    NGX_REGISTRY_KEY_NONE,                 /* key */
+    sizeof(ngx_registry_tier_entry_t),     /* entry size */
+    NULL,                                  /* seed */
+    NULL,                                  /* create */
+    NULL,                                  /* destroy */
+    NULL,                                  /* add */
+    NULL,                                  /* remove */
+    NULL,                                  /* update */
+    NULL,                                  /* work */
+    ngx_registry_round_robin_pick          /* pick */
+};
 
 
 ngx_int_t
@@ -68,8 +78,8 @@ ngx_registry_round_robin_add(ngx_registry_round_robin_t *rr,
 
     credit = rr->count ? rr->credit / (int64_t) rr->count : 0;
 
-    entry->weight = entry->peer->weight;
-    entry->order = entry->peer->order;
+    entry->weight = entry->candidate->weight;
+    entry->order = entry->candidate->order;
     entry->base = credit - entry->weight * rr->clock;
     entry->index = rr->count++;
 
@@ -122,7 +132,7 @@ ngx_registry_round_robin_reweigh(ngx_registry_round_robin_t *rr,
 {
     int64_t  change;
 
-    change = (int64_t) entry->peer->weight - entry->weight;
+    change = (int64_t) entry->candidate->weight - entry->weight;
 
     if (change == 0) {
         return;
@@ -139,30 +149,81 @@ ngx_registry_round_robin_reweigh(ngx_registry_round_robin_t *rr,
 }
 
 
-ngx_registry_peer_t *
-ngx_registry_round_robin_next(ngx_registry_round_robin_t *rr,
-    ngx_registry_pick_t *pick, ngx_uint_t least_conn)
+ngx_registry_candidate_t *
+ngx_registry_round_robin_pick(ngx_registry_tier_t *tier,
+    ngx_registry_pick_t *pick)
 {
-    ngx_registry_peer_t        *peer;
-    ngx_registry_tier_entry_t  *least;
+    ngx_registry_candidate_t    *candidate;
+    ngx_registry_round_robin_t  *rr;
+
+    rr = &tier->round_robin;
 
     if (rr->played) {
-        peer = ngx_registry_round_robin_turns(rr, pick, least_conn);
+        candidate = ngx_registry_round_robin_turns(rr, pick, 0);
 
-        if (peer) {
-            return peer;
+        if (candidate) {
+            return candidate;
+        }
+    }
+
+    return ngx_registry_round_robin_scan(rr, pick, NULL);
+}
+
+
+/* gives up after about as much work as a scan would be */
+
+ngx_registry_candidate_t *
+ngx_registry_round_robin_turns(ngx_registry_round_robin_t *rr,
+    ngx_registry_pick_t *pick, ngx_uint_t idle)
+{
+    ngx_uint_t                  turns;
+    ngx_registry_candidate_t   *candidate;
+    ngx_registry_tier_entry_t  *entry;
+
+    if (rr->clock >= NGX_REGISTRY_ROUND_ROBIN_EPOCH) {
+        ngx_registry_round_robin_stop(rr);
+        return NULL;
+    }
+
+    for (turns = 4 + rr->count / 8; turns; turns--) {
+        rr->clock++;
+        ngx_registry_round_robin_play_expired(rr);
+
+        entry = rr->matches[1].entry;
+        entry->base -= rr->weight;
+        ngx_registry_round_robin_play_leaf(rr, entry->index);
+
+        candidate = entry->candidate;
+
+        if (!ngx_registry_candidate_usable(candidate, pick)
+            || (idle && candidate->state->conns))
+        {
+            continue;
         }
 
-        ngx_registry_round_robin_stop(rr);
+        entry->earned += ngx_registry_candidate_weight(candidate);
+
+        if (entry->earned >= candidate->weight) {
+            entry->earned %= candidate->weight;
+
+            /* it would have worn off long before this turn */
+            candidate->penalty = 0;
+
+            return candidate;
+        }
     }
 
-    if (!least_conn) {
-        return ngx_registry_round_robin_scan(rr, pick, NULL);
-    }
+    ngx_registry_round_robin_stop(rr);
 
-    least = ngx_registry_round_robin_least(rr, pick);
+    return NULL;
+}
 
-    return least ? ngx_registry_round_robin_scan(rr, pick, least) : NULL;
+
+ngx_registry_candidate_t *
+ngx_registry_round_robin_ties(ngx_registry_round_robin_t *rr,
+    ngx_registry_tier_entry_t *least)
+{
+    return ngx_registry_round_robin_scan(rr, NULL, least);
 }
 
 
@@ -182,7 +243,8 @@ ngx_registry_round_robin_resize(ngx_registry_round_robin_t *rr, ngx_uint_t size)
 
     for (i = 0; i < size; i++) {
         matches[size + i].entry = (i < rr->count)
-                                 ? ngx_registry_round_robin_entry(rr, i) : NULL;
+                                  ? ngx_registry_round_robin_entry(rr, i)
+                                  : NULL;
         matches[size + i].expires = NGX_REGISTRY_ROUND_ROBIN_NEVER;
     }
 
@@ -335,89 +397,44 @@ ngx_registry_round_robin_play(ngx_registry_round_robin_t *rr, ngx_uint_t n)
 }
 
 
-/* gives up after about as much work as a scan would be */
-
-static ngx_registry_peer_t *
-ngx_registry_round_robin_turns(ngx_registry_round_robin_t *rr,
-    ngx_registry_pick_t *pick, ngx_uint_t least_conn)
-{
-    ngx_uint_t                  turns;
-    ngx_registry_peer_t        *peer;
-    ngx_registry_tier_entry_t  *entry;
-
-    if (rr->clock >= NGX_REGISTRY_ROUND_ROBIN_EPOCH) {
-        return NULL;
-    }
-
-    for (turns = 4 + rr->count / 8; turns; turns--) {
-        rr->clock++;
-        ngx_registry_round_robin_play_expired(rr);
-
-        entry = rr->matches[1].entry;
-        entry->base -= rr->weight;
-        ngx_registry_round_robin_play_leaf(rr, entry->index);
-
-        peer = entry->peer;
-
-        if (!ngx_registry_peer_usable(peer, pick)
-            || (least_conn && peer->state->conns))
-        {
-            continue;
-        }
-
-        entry->earned += ngx_registry_peer_weight(peer);
-
-        if (entry->earned >= peer->weight) {
-            entry->earned %= peer->weight;
-
-            /* it would have worn off long before this turn */
-            peer->penalty = 0;
-
-            return peer;
-        }
-    }
-
-    return NULL;
-}
-
-
 /* one turn among the usable entries, or among those as idle as "least" */
 
-static ngx_inline ngx_registry_peer_t *
+static ngx_inline ngx_registry_candidate_t *
 ngx_registry_round_robin_scan(ngx_registry_round_robin_t *rr,
     ngx_registry_pick_t *pick, ngx_registry_tier_entry_t *least)
 {
     int64_t                     total;
     ngx_uint_t                  weight, least_weight;
-    ngx_registry_peer_t        *peer;
+    ngx_registry_candidate_t   *candidate;
     ngx_registry_tier_entry_t  *entry, *best;
     ngx_registry_match_t       *leaf, *end;
 
     best = NULL;
     total = 0;
-    least_weight = least ? ngx_registry_peer_weight(least->peer) : 0;
+    least_weight = least ? ngx_registry_candidate_weight(least->candidate) : 0;
 
     leaf = &rr->matches[rr->size];
 
     for (end = leaf + rr->count; leaf < end; leaf++) {
         entry = leaf->entry;
-        peer = entry->peer;
+        candidate = entry->candidate;
 
         if (least ? entry->conns == NGX_CONF_UNSET_UINT
-                  : !ngx_registry_peer_usable(peer, pick))
+                  : !ngx_registry_candidate_usable(candidate, pick))
         {
             continue;
         }
 
-        weight = ngx_registry_peer_weight(peer);
+        weight = ngx_registry_candidate_weight(candidate);
 
         if (least && entry->conns * least_weight > least->conns * weight) {
             continue;
         }
 
-        if (peer->penalty) {
-            weight -= ngx_min(weight, peer->penalty);
-            peer->penalty -= ngx_min(peer->penalty, NGX_REGISTRY_WEIGHT_UNIT);
+        if (candidate->penalty) {
+            weight -= ngx_min(weight, candidate->penalty);
+            candidate->penalty -= ngx_min(candidate->penalty,
+                                          NGX_REGISTRY_WEIGHT_UNIT);
         }
 
         entry->base += weight;
@@ -443,43 +460,5 @@ ngx_registry_round_robin_scan(ngx_registry_round_robin_t *rr,
         ngx_registry_round_robin_play_all(rr);
     }
 
-    return best->peer;
-}
-
-
-/* other workers change the counts meanwhile, so each entry keeps a copy */
-
-static ngx_registry_tier_entry_t *
-ngx_registry_round_robin_least(ngx_registry_round_robin_t *rr,
-    ngx_registry_pick_t *pick)
-{
-    ngx_uint_t                  weight, least_weight;
-    ngx_registry_tier_entry_t  *entry, *least;
-    ngx_registry_match_t       *leaf, *end;
-
-    least = NULL;
-    least_weight = 0;
-
-    leaf = &rr->matches[rr->size];
-
-    for (end = leaf + rr->count; leaf < end; leaf++) {
-        entry = leaf->entry;
-
-        if (!ngx_registry_peer_usable(entry->peer, pick)) {
-            entry->conns = NGX_CONF_UNSET_UINT;
-            continue;
-        }
-
-        entry->conns = entry->peer->state->conns;
-        weight = ngx_registry_peer_weight(entry->peer);
-
-        if (least == NULL
-            || entry->conns * least_weight < least->conns * weight)
-        {
-            least = entry;
-            least_weight = weight;
-        }
-    }
-
-    return least;
+    return best->candidate;
 }

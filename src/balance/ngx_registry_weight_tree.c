@@ -4,67 +4,80 @@
  */
 
 
-#include <upstream/ngx_registry_service.h>
+#include <balance/ngx_registry_weight_tree.h>
 
 
 /*
- * A treap: a search tree by the order of the peers, and a heap by the hash
- * of their addresses, which keeps it shallow.  Each entry knows the width of
- * its subtree.
+ * A treap: a search tree by the order of the candidates, and a heap by their
+ * ids, which keeps it shallow.  Each node knows the width of its subtree.
  */
 
 
-static void ngx_registry_weight_tree_split(ngx_registry_tier_entry_t *tree,
-    ngx_registry_tier_entry_t *entry);
+static void ngx_registry_weight_tree_split(ngx_registry_weight_node_t *tree,
+    ngx_registry_weight_node_t *node);
 
 
 #define ngx_registry_weight_tree_width(tree)     ((tree) ? (tree)->subtree : 0)
-#define ngx_registry_weight_tree_priority(entry)  (entry)->peer->by_address.hash
+#define ngx_registry_weight_tree_priority(node)  (node)->entry.candidate->id
 
-#define ngx_registry_weight_tree_side(tree, entry)                            \
-    (ngx_registry_peer_compare((entry)->peer, (tree)->peer) > 0)
+#define ngx_registry_weight_tree_side(tree, node)                             \
+    (ngx_registry_candidate_compare((node)->entry.candidate,                  \
+                                    (tree)->entry.candidate)                  \
+     > 0)
 
 
-void
-ngx_registry_weight_tree_add(ngx_registry_tier_entry_t **root,
-    ngx_registry_tier_entry_t *entry)
+ngx_int_t
+ngx_registry_weight_tree_add(ngx_registry_tier_entry_t *entry)
 {
-    ngx_registry_tier_entry_t  *tree;
+    ngx_registry_weight_node_t  *node, *tree, *root, **link;
 
-    for (tree = *root; tree; tree = *root) {
+    node = (ngx_registry_weight_node_t *) entry;
+    node->width = ngx_registry_tier_width(entry);
+
+    root = entry->tier->data;
+    link = &root;
+
+    for (tree = *link; tree; tree = *link) {
 
         if (ngx_registry_weight_tree_priority(tree)
-            < ngx_registry_weight_tree_priority(entry))
+            < ngx_registry_weight_tree_priority(node))
         {
             break;
         }
 
-        tree->subtree += entry->width;
-        root = &tree->child[ngx_registry_weight_tree_side(tree, entry)];
+        tree->subtree += node->width;
+        link = &tree->child[ngx_registry_weight_tree_side(tree, node)];
     }
 
-    entry->subtree = ngx_registry_weight_tree_width(tree) + entry->width;
-    ngx_registry_weight_tree_split(tree, entry);
+    node->subtree = ngx_registry_weight_tree_width(tree) + node->width;
+    ngx_registry_weight_tree_split(tree, node);
 
-    *root = entry;
+    *link = node;
+    entry->tier->data = root;
+
+    return NGX_OK;
 }
 
 
 void
-ngx_registry_weight_tree_remove(ngx_registry_tier_entry_t **root,
-    ngx_registry_tier_entry_t *entry)
+ngx_registry_weight_tree_remove(ngx_registry_tier_entry_t *entry)
 {
-    ngx_uint_t                  side;
-    ngx_registry_tier_entry_t  *tree, **rest;
+    ngx_uint_t                   side;
+    ngx_registry_weight_node_t  *node, *tree, *root, **link, **rest;
 
-    for (tree = *root; tree != entry; tree = *root) {
-        tree->subtree -= entry->width;
-        root = &tree->child[ngx_registry_weight_tree_side(tree, entry)];
+    node = (ngx_registry_weight_node_t *) entry;
+
+    root = entry->tier->data;
+    link = &root;
+
+    for (tree = *link; tree != node; tree = *link) {
+        tree->subtree -= node->width;
+        link = &tree->child[ngx_registry_weight_tree_side(tree, node)];
     }
 
     /* the two subtrees are zipped together along their inner edges */
 
-    rest = entry->child;
+    rest = node->child;
 
     while (rest[0] && rest[1]) {
         side = ngx_registry_weight_tree_priority(rest[1])
@@ -73,21 +86,32 @@ ngx_registry_weight_tree_remove(ngx_registry_tier_entry_t **root,
         tree = rest[side];
         tree->subtree += rest[!side]->subtree;
 
-        *root = tree;
-        root = &tree->child[!side];
-        rest[side] = *root;
+        *link = tree;
+        link = &tree->child[!side];
+        rest[side] = *link;
     }
 
-    *root = rest[0] ? rest[0] : rest[1];
+    *link = rest[0] ? rest[0] : rest[1];
+    entry->tier->data = root;
 }
 
 
-ngx_registry_peer_t *
-ngx_registry_weight_tree_find(ngx_registry_tier_entry_t *root,
-    uint64_t position)
+ngx_int_t
+ngx_registry_weight_tree_update(ngx_registry_tier_entry_t *entry)
 {
-    uint64_t  before;
+    ngx_registry_weight_tree_remove(entry);
 
+    return ngx_registry_weight_tree_add(entry);
+}
+
+
+ngx_registry_candidate_t *
+ngx_registry_weight_tree_find(ngx_registry_tier_t *tier, uint64_t position)
+{
+    uint64_t                     before;
+    ngx_registry_weight_node_t  *root;
+
+    root = tier->data;
     position %= root->subtree;
 
     for ( ;; ) {
@@ -97,7 +121,7 @@ ngx_registry_weight_tree_find(ngx_registry_tier_entry_t *root,
             root = root->child[0];
 
         } else if (position < before + root->width) {
-            return root->peer;
+            return root->entry.candidate;
 
         } else {
             position -= before + root->width;
@@ -107,23 +131,23 @@ ngx_registry_weight_tree_find(ngx_registry_tier_entry_t *root,
 }
 
 
-/* makes the entries of the tree the entry's children, each on its side */
+/* makes the nodes of the tree the node's children, each on its side */
 
 static void
-ngx_registry_weight_tree_split(ngx_registry_tier_entry_t *tree,
-    ngx_registry_tier_entry_t *entry)
+ngx_registry_weight_tree_split(ngx_registry_weight_node_t *tree,
+    ngx_registry_weight_node_t *node)
 {
-    uint64_t                     width[2];
-    ngx_uint_t                   side;
-    ngx_registry_tier_entry_t  **edge[2];
+    uint64_t                      width[2];
+    ngx_uint_t                    side;
+    ngx_registry_weight_node_t  **edge[2];
 
     for (side = 0; side < 2; side++) {
-        edge[side] = &entry->child[side];
+        edge[side] = &node->child[side];
         width[side] = 0;
     }
 
     while (tree) {
-        side = ngx_registry_weight_tree_side(entry, tree);
+        side = ngx_registry_weight_tree_side(node, tree);
 
         width[side] += tree->width
                        + ngx_registry_weight_tree_width(tree->child[side]);
@@ -136,7 +160,7 @@ ngx_registry_weight_tree_split(ngx_registry_tier_entry_t *tree,
     for (side = 0; side < 2; side++) {
         *edge[side] = NULL;
 
-        for (tree = entry->child[side]; tree; tree = tree->child[!side]) {
+        for (tree = node->child[side]; tree; tree = tree->child[!side]) {
             tree->subtree = width[side];
             width[side] -= tree->width
                            + ngx_registry_weight_tree_width(tree->child[side]);

@@ -165,7 +165,7 @@ ngx_http_registry_init_peer(ngx_http_request_t *r,
         rq->pc->free = ngx_http_registry_free_peer;
     }
 
-    if (b->native.method == NGX_REGISTRY_IP_HASH) {
+    if (b->native.method->key == NGX_REGISTRY_KEY_CLIENT) {
         ngx_http_registry_client_key(r->connection, &rq->key);
     }
 

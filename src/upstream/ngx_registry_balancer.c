@@ -75,7 +75,7 @@ ngx_registry_balancer_init(ngx_conf_t *cf, ngx_registry_balancer_t *b,
     for (i = 0; i < b->upstream->watches.nelts; i++) {
         watch = watches[i];
 
-        if (watch->slow_start && ngx_registry_method_hashes(b->native.method)) {
+        if (watch->slow_start && b->native.method->key) {
             return ngx_registry_conf_error(cf->log, &watch->place,
                                            "\"slow_start\" cannot be used with "
                                            "the hash method of upstream \"%V\"",
@@ -91,7 +91,7 @@ ngx_registry_balancer_init(ngx_conf_t *cf, ngx_registry_balancer_t *b,
     b->shared = shared;
 
     ngx_queue_init(&b->unplaced);
-    ngx_queue_init(&b->rings);
+    ngx_queue_init(&b->backlog);
     ngx_queue_init(&b->last_tries);
 
     b->stats = ngx_registry_stats_add_zone(cf);
@@ -209,7 +209,7 @@ ngx_registry_balancer_start(ngx_registry_balancer_t *b)
     statics = b->statics.elts;
 
     for (i = 0; i < b->statics.nelts; i++) {
-        id = ngx_registry_stats_id(b->upstream, &none, &statics[i]->ip, i);
+        id = ngx_registry_stats_id(b->upstream, &none, &statics[i]->candidate.ip, i);
 
         if (ngx_registry_peer_start(b, statics[i], id) != NGX_OK) {
             return NGX_ERROR;

@@ -18,9 +18,8 @@
  *     cursor    one watch, and the members read from its table
  *     member    a copy of a row, with a claim on a peer for each address
  *     peer      one socket address, with its failures and idle connections
- *     service   the peers that "select" names; only it makes several
+ *     service   the peers that one value of "select" names, or else all
  *     tier      the peers of a service that have the same rank
- *     entry     a peer's place in a tier; a static server may have several
  */
 
 typedef struct ngx_registry_cursor_s         ngx_registry_cursor_t;
@@ -51,7 +50,7 @@ typedef struct {
     /* work that is left for the next slice */
     ngx_event_t                    resume;
     ngx_queue_t                    unplaced;
-    ngx_queue_t                    rings;
+    ngx_queue_t                    backlog;   /* of the method */
 
     ngx_queue_t                    idle;       /* the latest first */
     ngx_queue_t                    spare;

@@ -18,46 +18,52 @@
 
 
 typedef struct {
-    ngx_uint_t                        max_cached;
-    ngx_uint_t                        requests;
-    ngx_msec_t                        time;
-    ngx_msec_t                        timeout;
-    ngx_queue_t                       queues[2];
+    ngx_uint_t                         max_cached;
+    ngx_uint_t                         requests;
+    ngx_msec_t                         time;
+    ngx_msec_t                         timeout;
+    ngx_queue_t                        queues[2];
 #if (nginx_version < 1029007)
-    ngx_registry_init_pt              init_upstream;
+    ngx_registry_init_pt               init_upstream;
 #endif
-    ngx_registry_init_pt              init;
+    ngx_registry_init_pt               init;
 #if (nginx_version >= 1029007)
-    ngx_uint_t                        local;
+    ngx_uint_t                         local;
 #endif
 } ngx_registry_native_keepalive_t;
 
 
 typedef struct {
-    ngx_registry_init_pt              init_upstream;
-    ngx_registry_init_pt              init;
+    ngx_registry_init_pt               init_upstream;
+    ngx_registry_init_pt               init;
 } ngx_registry_native_sticky_t;
 
 
 typedef struct {
-    ngx_uint_t                        two;
+    ngx_uint_t                         two;
 } ngx_registry_native_random_t;
 
 
 typedef struct {
-    ngx_registry_method_e             method;
-    char                             *args[NGX_REGISTRY_NATIVE_ARGS];
-} ngx_registry_native_method_t;
+    ngx_conf_t                         cf;         /* with a pool of its own */
+    const ngx_registry_subsystem_t    *subsystem;
+    ngx_registry_upstream_t           *upstream;
+    void                             **srv_conf;
+    ngx_registry_native_t             *native;
+    ngx_registry_init_pt               keepalive;
+} ngx_registry_native_ctx_t;
+
+
+/* reads what else a method's directive has set, and may change the method */
+typedef ngx_int_t (*ngx_registry_native_settings_pt)(
+    ngx_registry_native_ctx_t *ctx, ngx_registry_rehearsal_t *rehearsal);
 
 
 typedef struct {
-    ngx_conf_t                        cf;         /* with a pool of its own */
-    const ngx_registry_subsystem_t   *subsystem;
-    ngx_registry_upstream_t          *upstream;
-    void                            **srv_conf;
-    ngx_registry_native_t            *native;
-    ngx_registry_init_pt              keepalive;
-} ngx_registry_native_ctx_t;
+    const ngx_registry_method_t       *method;
+    ngx_registry_native_settings_pt    settings;
+    char                              *args[NGX_REGISTRY_NATIVE_ARGS];
+} ngx_registry_native_method_t;
 
 
 static ngx_int_t ngx_registry_native_unwrap(ngx_registry_native_ctx_t *ctx,
@@ -67,8 +73,9 @@ static ngx_uint_t ngx_registry_native_keepalive_known(
     ngx_registry_native_ctx_t *ctx, ngx_registry_rehearsal_t *rehearsal);
 static ngx_int_t ngx_registry_native_method(ngx_registry_native_ctx_t *ctx,
     ngx_registry_init_pt init);
-static ngx_int_t ngx_registry_native_settings(ngx_registry_native_ctx_t *ctx,
-    const ngx_registry_native_method_t *method,
+static ngx_int_t ngx_registry_native_random(ngx_registry_native_ctx_t *ctx,
+    ngx_registry_rehearsal_t *rehearsal);
+static ngx_int_t ngx_registry_native_hash(ngx_registry_native_ctx_t *ctx,
     ngx_registry_rehearsal_t *rehearsal);
 static ngx_int_t ngx_registry_native_rehearse(ngx_registry_native_ctx_t *ctx,
     char *const *args, ngx_registry_rehearsal_t *rehearsal);
@@ -82,13 +89,27 @@ static ngx_int_t ngx_registry_native_unknown(ngx_registry_native_ctx_t *ctx,
     const char *name);
 
 
+static char  ngx_registry_native_key[] = "key";
+
+
 static const ngx_registry_native_method_t  ngx_registry_native_methods[] = {
-    { NGX_REGISTRY_LEAST_CONN, { "least_conn", NULL, NULL } },
-    { NGX_REGISTRY_RANDOM, { "random", "two", NULL } },
-    { NGX_REGISTRY_IP_HASH, { "ip_hash", NULL, NULL } },
-    { NGX_REGISTRY_HASH, { "hash", "key", NULL } },
-    { NGX_REGISTRY_CONSISTENT, { "hash", "key", "consistent" } },
-    { NGX_REGISTRY_ROUND_ROBIN, { NULL, NULL, NULL } }
+
+    { &ngx_registry_least_conn_method, NULL,
+      { "least_conn", NULL, NULL } },
+
+    { &ngx_registry_random_method, ngx_registry_native_random,
+      { "random", "two", NULL } },
+
+    { &ngx_registry_ip_hash_method, NULL,
+      { "ip_hash", NULL, NULL } },
+
+    { &ngx_registry_key_hash_method, ngx_registry_native_hash,
+      { "hash", ngx_registry_native_key, NULL } },
+
+    { &ngx_registry_consistent_hash_method, ngx_registry_native_hash,
+      { "hash", ngx_registry_native_key, "consistent" } },
+
+    { NULL, NULL, { NULL, NULL, NULL } }
 };
 
 
@@ -286,11 +307,11 @@ ngx_registry_native_method(ngx_registry_native_ctx_t *ctx,
     const ngx_registry_native_method_t  *method;
 
     if (init == ctx->subsystem->round_robin) {
-        ctx->native->method = NGX_REGISTRY_ROUND_ROBIN;
+        ctx->native->method = &ngx_registry_round_robin_method;
         return NGX_OK;
     }
 
-    for (method = ngx_registry_native_methods; method->args[0]; method++) {
+    for (method = ngx_registry_native_methods; method->method; method++) {
 
         rc = ngx_registry_native_rehearse(ctx, method->args, &rehearsal);
 
@@ -299,7 +320,10 @@ ngx_registry_native_method(ngx_registry_native_ctx_t *ctx,
         }
 
         if (rc == NGX_OK && rehearsal.init == init) {
-            return ngx_registry_native_settings(ctx, method, &rehearsal);
+            ctx->native->method = method->method;
+
+            return method->settings ? method->settings(ctx, &rehearsal)
+                                    : NGX_OK;
         }
     }
 
@@ -312,51 +336,53 @@ ngx_registry_native_method(ngx_registry_native_ctx_t *ctx,
 
 
 static ngx_int_t
-ngx_registry_native_settings(ngx_registry_native_ctx_t *ctx,
-    const ngx_registry_native_method_t *method,
+ngx_registry_native_random(ngx_registry_native_ctx_t *ctx,
     ngx_registry_rehearsal_t *rehearsal)
 {
-    size_t                         offset;
-    u_char                        *conf;
-    ngx_str_t                     *key;
-    ngx_registry_native_random_t  *random;
+    ngx_registry_native_random_t  *conf;
 
-    ctx->native->method = method->method;
+    conf = rehearsal->conf;
+
+    if (conf->two != 1) {
+        return ngx_registry_native_unknown(ctx, "random");
+    }
+
     conf = ctx->srv_conf[rehearsal->module->ctx_index];
 
-    if (method->method == NGX_REGISTRY_RANDOM) {
-        random = rehearsal->conf;
-
-        if (random->two != 1) {
-            return ngx_registry_native_unknown(ctx, "random");
-        }
-
-        if (((ngx_registry_native_random_t *) conf)->two) {
-            ctx->native->method = NGX_REGISTRY_RANDOM_TWO;
-        }
+    if (conf->two) {
+        ctx->native->method = &ngx_registry_random_two_method;
     }
 
-    if (method->method == NGX_REGISTRY_HASH
-        || method->method == NGX_REGISTRY_CONSISTENT)
-    {
-        offset = 0;
+    return NGX_OK;
+}
+
+
+static ngx_int_t
+ngx_registry_native_hash(ngx_registry_native_ctx_t *ctx,
+    ngx_registry_rehearsal_t *rehearsal)
+{
+    size_t      offset;
+    u_char     *conf;
+    ngx_str_t  *key;
+
+    offset = 0;
 
 #if (nginx_version >= 1027003 && NGX_STREAM_UPSTREAM_ZONE)
-        if (ctx->upstream->stream) {
-            offset = sizeof(ngx_uint_t);
-        }
+    if (ctx->upstream->stream) {
+        offset = sizeof(ngx_uint_t);
+    }
 #endif
 
-        /* a complex value begins with its text */
+    /* a complex value begins with its text */
 
-        key = (ngx_str_t *) ((u_char *) rehearsal->conf + offset);
+    key = (ngx_str_t *) ((u_char *) rehearsal->conf + offset);
 
-        if (key->data != (u_char *) method->args[1]) {
-            return ngx_registry_native_unknown(ctx, "hash");
-        }
-
-        ctx->native->key = conf + offset;
+    if (key->data != (u_char *) ngx_registry_native_key) {
+        return ngx_registry_native_unknown(ctx, "hash");
     }
+
+    conf = ctx->srv_conf[rehearsal->module->ctx_index];
+    ctx->native->key = conf + offset;
 
     return NGX_OK;
 }

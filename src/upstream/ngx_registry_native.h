@@ -8,6 +8,7 @@
 #define _NGX_REGISTRY_NATIVE_H_INCLUDED_
 
 
+#include <balance/ngx_registry_tier.h>
 #include <conf/ngx_registry.h>
 #include <ngx_event_connect.h>
 #include <nginx.h>
@@ -48,33 +49,19 @@
 #define NGX_REGISTRY_NATIVE_DRAIN  8
 
 
-typedef enum {
-    NGX_REGISTRY_ROUND_ROBIN = 0,
-    NGX_REGISTRY_LEAST_CONN,
-    NGX_REGISTRY_RANDOM,
-    NGX_REGISTRY_RANDOM_TWO,
-    NGX_REGISTRY_IP_HASH,
-    NGX_REGISTRY_HASH,
-    NGX_REGISTRY_CONSISTENT
-} ngx_registry_method_e;
-
-
-#define ngx_registry_method_hashes(method)  ((method) >= NGX_REGISTRY_IP_HASH)
-
-
 /* what nginx's own directives ask of an upstream */
 
 typedef struct {
-    ngx_registry_method_e     method;
-    void                     *key;         /* a complex value, for "hash" */
+    const ngx_registry_method_t   *method;
+    void                          *key;        /* a complex value, for "hash" */
 
-    ngx_uint_t                keepalive;   /* 0 is off */
-    ngx_uint_t                keepalive_requests;
-    ngx_msec_t                keepalive_time;
-    ngx_msec_t                keepalive_timeout;
+    ngx_uint_t                     keepalive;  /* 0 is off */
+    ngx_uint_t                     keepalive_requests;
+    ngx_msec_t                     keepalive_time;
+    ngx_msec_t                     keepalive_timeout;
 
-    unsigned                  keepalive_local:1;
-    unsigned                  sticky:1;
+    unsigned                       keepalive_local:1;
+    unsigned                       sticky:1;
 } ngx_registry_native_t;
 
 
@@ -83,22 +70,22 @@ typedef void (*ngx_registry_init_pt)(void);
 
 
 typedef struct {
-    ngx_module_t             *module;
-    ngx_command_t            *command;
+    ngx_module_t                  *module;
+    ngx_command_t                 *command;
 
     /* the results */
-    void                     *conf;
-    ngx_registry_init_pt      init;
+    void                          *conf;
+    ngx_registry_init_pt           init;
 } ngx_registry_rehearsal_t;
 
 
 typedef struct {
-    const char               *name;        /* "http" or "stream" */
-    ngx_registry_init_pt      round_robin;
-    ngx_registry_init_pt      own;
+    const char                    *name;       /* "http" or "stream" */
+    ngx_registry_init_pt           round_robin;
+    ngx_registry_init_pt           own;
 
     /* applies the directive in cf->args to a scratch upstream */
-    ngx_int_t               (*rehearse)(ngx_conf_t *cf,
+    ngx_int_t                    (*rehearse)(ngx_conf_t *cf,
                                         ngx_registry_rehearsal_t *rehearsal);
 } ngx_registry_subsystem_t;
 

@@ -42,22 +42,27 @@ ngx_registry_peer_create_static(ngx_conf_t *cf, ngx_registry_balancer_t *b,
     peer->socklen = addr->socklen;
     peer->name = addr->name;
     peer->route = server->route;
-    peer->order = b->statics.nelts;
-    peer->seed = ngx_registry_ring_seed(&server->name);
+    peer->candidate.order = b->statics.nelts;
 
-    peer->weight = ngx_min(server->weight, NGX_REGISTRY_MAX_STATIC_WEIGHT)
-                   * NGX_REGISTRY_WEIGHT_UNIT;
-    peer->max_conns = server->max_conns;
-    peer->max_fails = server->max_fails;
-    peer->fail_timeout = server->fail_timeout;
+    if (b->native.method->seed) {
+        peer->candidate.seed = b->native.method->seed(&server->name);
+    }
+
+    peer->candidate.weight = ngx_min(server->weight,
+                                     NGX_REGISTRY_MAX_STATIC_WEIGHT)
+                             * NGX_REGISTRY_WEIGHT_UNIT;
+    peer->candidate.max_conns = server->max_conns;
+    peer->candidate.max_fails = server->max_fails;
+    peer->candidate.fail_timeout = server->fail_timeout;
     peer->backup = server->backup;
 
     if (server->down == NGX_REGISTRY_NATIVE_DRAIN) {
-        peer->rank = NGX_REGISTRY_RANK_DRAINING;
+        ngx_registry_peer_set_rank(peer, NGX_REGISTRY_RANK_DRAINING);
 
     } else if (!server->down) {
-        peer->rank = server->backup ? NGX_REGISTRY_RANK_BACKUP
-                                    : NGX_REGISTRY_RANK_STATIC;
+        ngx_registry_peer_set_rank(peer, server->backup
+                                         ? NGX_REGISTRY_RANK_BACKUP
+                                         : NGX_REGISTRY_RANK_STATIC);
     }
 
     if (peer->route.len == 0) {
@@ -75,6 +80,8 @@ ngx_registry_peer_start(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer,
     uint64_t id)
 {
     uint64_t  hash;
+
+    peer->candidate.id = id;
 
     if (ngx_registry_hash_insert(&b->peers, &peer->by_address, id) != NGX_OK) {
         return NGX_ERROR;
@@ -100,7 +107,7 @@ ngx_registry_peer_start(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer,
     }
 
     if (b->shared && peer->counts) {
-        peer->state = &peer->counts->state;
+        peer->candidate.state = &peer->counts->state;
     }
 
     return NGX_OK;
@@ -123,8 +130,8 @@ ngx_registry_peer_hold(ngx_registry_balancer_t *b, ngx_str_t *service_name,
     {
         peer = ngx_registry_container(node, ngx_registry_peer_t, by_address);
 
-        if (peer->port == port
-            && ngx_memcmp(&peer->ip, ip, sizeof(ngx_registry_ip_t)) == 0
+        if (peer->candidate.port == port
+            && ngx_memcmp(&peer->candidate.ip, ip, sizeof(ngx_registry_ip_t)) == 0
             && ngx_registry_str_eq(&peer->service->name, service_name))
         {
             peer->refs++;
@@ -181,57 +188,6 @@ ngx_registry_peer_release(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer)
 }
 
 
-ngx_int_t
-ngx_registry_peer_compare(ngx_registry_peer_t *one, ngx_registry_peer_t *two)
-{
-    ngx_int_t  rc;
-
-    if (one->order != two->order) {
-        return (one->order < two->order) ? -1 : 1;
-    }
-
-    rc = ngx_memcmp(&one->ip, &two->ip, sizeof(ngx_registry_ip_t));
-
-    return rc ? rc : (ngx_int_t) one->port - (ngx_int_t) two->port;
-}
-
-
-ngx_uint_t
-ngx_registry_peer_ramp(ngx_registry_peer_t *peer)
-{
-    uint64_t    weight;
-    ngx_msec_t  start, elapsed;
-
-    start = peer->state->recovered;
-
-    if (start == 0
-        || (peer->since && (ngx_msec_int_t) (peer->since - start) > 0))
-    {
-        start = peer->since;
-    }
-
-    if (start == 0) {
-        return peer->weight;
-    }
-
-    elapsed = ngx_current_msec - start;
-
-    /* the process that noted the start may have had a later time */
-
-    if (start - ngx_current_msec < peer->slow_start) {
-        elapsed = 0;
-    }
-
-    if (elapsed >= peer->slow_start) {
-        return peer->weight;
-    }
-
-    weight = (uint64_t) peer->weight * elapsed / peer->slow_start;
-
-    return ngx_max(weight, 1);
-}
-
-
 static ngx_registry_peer_t *
 ngx_registry_peer_create(ngx_registry_balancer_t *b, ngx_registry_ip_t *ip,
     in_port_t port)
@@ -254,9 +210,9 @@ ngx_registry_peer_create(ngx_registry_balancer_t *b, ngx_registry_ip_t *ip,
 
     ngx_registry_peer_init(peer);
 
-    peer->ip = *ip;
-    peer->port = port;
-    peer->order = ngx_registry_peer_order(ip, port);
+    peer->candidate.ip = *ip;
+    peer->candidate.port = port;
+    peer->candidate.order = ngx_registry_peer_order(ip, port);
 
     peer->sockaddr = (struct sockaddr *) (peer + 1);
     peer->socklen = socklen;
@@ -320,8 +276,8 @@ static void
 ngx_registry_peer_init(ngx_registry_peer_t *peer)
 {
     peer->refs = 1;
-    peer->rank = NGX_REGISTRY_RANK_DOWN;
-    peer->state = &peer->own;
+    ngx_registry_peer_set_rank(peer, NGX_REGISTRY_RANK_DOWN);
+    peer->candidate.state = &peer->own;
 
     ngx_queue_init(&peer->idle);
     ngx_queue_init(&peer->sessions);

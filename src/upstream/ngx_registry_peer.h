@@ -23,8 +23,7 @@
 #define NGX_REGISTRY_RANK_DOWN         261
 
 
-typedef struct ngx_registry_claim_s       ngx_registry_claim_t;
-typedef struct ngx_registry_tier_entry_s  ngx_registry_tier_entry_t;
+typedef struct ngx_registry_claim_s  ngx_registry_claim_t;
 
 
 struct ngx_registry_cursor_s {
@@ -70,17 +69,8 @@ struct ngx_registry_worker_member_s {
 
 
 struct ngx_registry_peer_s {
-    uint64_t                        tried;     /* the pick that must avoid it */
-    ngx_registry_peer_state_t      *state;
-    ngx_uint_t                      max_fails;
-    ngx_uint_t                      max_conns;
-    time_t                          fail_timeout;
+    ngx_registry_candidate_t        candidate;
     ngx_uint_t                      rank;
-
-    ngx_uint_t                      weight;     /* hundredths */
-    ngx_uint_t                      penalty;    /* what failures took off it */
-    ngx_msec_t                      slow_start;
-    ngx_msec_t                      since;
 
     ngx_registry_peer_state_t       own;
     ngx_registry_counts_t          *counts;     /* NULL if the zone was full */
@@ -101,13 +91,6 @@ struct ngx_registry_peer_s {
     ngx_registry_service_t         *service;
     ngx_registry_tier_entry_t      *entry;
 
-    /* static servers come first, as they were written, then by address */
-    uint64_t                        order;
-    ngx_registry_ip_t               ip;
-    in_port_t                       port;
-
-    uint32_t                        seed;       /* of its points on a ring */
-
     unsigned                        backup:1;   /* static, whatever its rank */
     unsigned                        close_removed:1;
 
@@ -117,13 +100,8 @@ struct ngx_registry_peer_s {
 };
 
 
-/* one choice of a peer */
-
-typedef struct {
-    uint64_t                        id;
-    time_t                          now;
-    ngx_registry_request_t         *request;
-} ngx_registry_pick_t;
+#define ngx_registry_peer_of(c)                                               \
+    ngx_registry_container(c, ngx_registry_peer_t, candidate)
 
 
 /* peers */
@@ -140,12 +118,6 @@ ngx_registry_peer_t *ngx_registry_peer_hold(ngx_registry_balancer_t *b,
 void ngx_registry_peer_release(ngx_registry_balancer_t *b,
     ngx_registry_peer_t *peer);
 
-ngx_int_t ngx_registry_peer_compare(ngx_registry_peer_t *one,
-    ngx_registry_peer_t *two);
-
-/* the part of its weight that "slow_start" allows now, at least 1 */
-ngx_uint_t ngx_registry_peer_ramp(ngx_registry_peer_t *peer);
-
 
 /* members */
 
@@ -161,7 +133,7 @@ void ngx_registry_worker_member_remove(ngx_registry_balancer_t *b,
     ngx_registry_worker_member_t *member);
 void ngx_registry_worker_member_release(ngx_registry_worker_member_t *member);
 
-/* gives the peer the settings and the entry that its claims ask for */
+/* gives the peer the settings and the tier that its claims ask for */
 ngx_int_t ngx_registry_worker_member_settle(ngx_registry_balancer_t *b,
     ngx_registry_peer_t *peer);
 
@@ -199,48 +171,11 @@ ngx_registry_sync_due(ngx_registry_balancer_t *b)
 }
 
 
-static ngx_inline ngx_uint_t
-ngx_registry_peer_full(ngx_registry_peer_t *peer)
+static ngx_inline void
+ngx_registry_peer_set_rank(ngx_registry_peer_t *peer, ngx_uint_t rank)
 {
-    return peer->max_conns && peer->state->conns >= peer->max_conns;
-}
-
-
-/* whether failures, connections and earlier attempts allow it */
-
-static ngx_inline ngx_uint_t
-ngx_registry_peer_available(ngx_registry_peer_t *peer,
-    ngx_registry_pick_t *pick)
-{
-    if (peer->tried == pick->id) {
-        return 0;
-    }
-
-    if (peer->state->fails >= peer->max_fails
-        && peer->max_fails
-        && pick->now - peer->state->checked <= peer->fail_timeout)
-    {
-        return 0;
-    }
-
-    return !ngx_registry_peer_full(peer);
-}
-
-
-/* a static server keeps its entry when it is down, as it does in nginx */
-
-static ngx_inline ngx_uint_t
-ngx_registry_peer_usable(ngx_registry_peer_t *peer, ngx_registry_pick_t *pick)
-{
-    return peer->rank < NGX_REGISTRY_RANK_DRAINING
-           && ngx_registry_peer_available(peer, pick);
-}
-
-
-static ngx_inline ngx_uint_t
-ngx_registry_peer_weight(ngx_registry_peer_t *peer)
-{
-    return peer->slow_start ? ngx_registry_peer_ramp(peer) : peer->weight;
+    peer->rank = rank;
+    peer->candidate.down = (rank >= NGX_REGISTRY_RANK_DRAINING);
 }
 
 

@@ -32,9 +32,9 @@ static void ngx_registry_request_save_session(ngx_peer_connection_t *pc,
 
 
 #define ngx_registry_request_service(rq)                                      \
-    ((rq)->service_name.len ? ngx_registry_service_find((rq)->balancer,       \
-                                                        &(rq)->service_name)  \
-                       : (rq)->balancer->service)
+    ((rq)->service_name.len                                                   \
+     ? ngx_registry_service_find((rq)->balancer, &(rq)->service_name)         \
+     : (rq)->balancer->service)
 
 
 ngx_registry_request_t *
@@ -90,9 +90,10 @@ ngx_registry_request_get(ngx_peer_connection_t *pc, void *data)
 {
     ngx_registry_request_t  *rq = data;
 
-    ngx_registry_pick_t       pick;
-    ngx_registry_peer_t      *peer;
-    ngx_registry_balancer_t  *b;
+    ngx_registry_pick_t        pick;
+    ngx_registry_peer_t       *peer;
+    ngx_registry_balancer_t   *b;
+    ngx_registry_candidate_t  *c;
 
     b = rq->balancer;
 
@@ -131,8 +132,10 @@ ngx_registry_request_get(ngx_peer_connection_t *pc, void *data)
         return NGX_ERROR;
     }
 
-    if (pick.now - peer->state->checked > peer->fail_timeout) {
-        peer->state->checked = pick.now;
+    c = &peer->candidate;
+
+    if (pick.now - c->state->checked > c->fail_timeout) {
+        c->state->checked = pick.now;
     }
 
     if (peer->counts) {
@@ -193,17 +196,17 @@ ngx_registry_request_free(ngx_peer_connection_t *pc, void *data,
 void
 ngx_registry_request_passed(ngx_registry_request_t *rq)
 {
-    ngx_registry_peer_t        *peer;
+    ngx_registry_candidate_t   *c;
     ngx_registry_peer_state_t  *state;
 
-    peer = rq->peer;
-    state = peer->state;
+    c = &rq->peer->candidate;
+    state = c->state;
 
     if (state->fails == 0 || state->failed >= state->checked) {
         return;
     }
 
-    if (peer->max_fails && state->fails >= peer->max_fails) {
+    if (c->max_fails && state->fails >= c->max_fails) {
         state->recovered = ngx_current_msec;
     }
 
@@ -298,7 +301,7 @@ ngx_registry_request_choose(ngx_registry_request_t *rq,
 
     pick->id = ++rq->balancer->picks;
     pick->now = ngx_time();
-    pick->request = rq;
+    pick->key = &rq->key;
 
     if (rq->attempts == 0) {
         rq->first_tries = service->tries;
@@ -307,7 +310,7 @@ ngx_registry_request_choose(ngx_registry_request_t *rq,
     rq->pc->tries = ngx_registry_request_tries(rq, service, pick->id);
 
     do {
-        peer = ngx_registry_pick(rq->balancer, service, pick);
+        peer = ngx_registry_pick(rq, service, pick);
     } while (peer && ngx_registry_request_enter(peer) != NGX_OK);
 
     return peer;
@@ -328,11 +331,9 @@ ngx_registry_request_tries(ngx_registry_request_t *rq,
 
     for (attempt = rq->tried; attempt; attempt = attempt->next) {
         peer = attempt->peer;
-        peer->tried = pick;
+        peer->candidate.tried = pick;
 
-        if (peer->service ? peer->entry != NULL
-                        : peer->rank < NGX_REGISTRY_RANK_DRAINING)
-        {
+        if (peer->service ? peer->entry != NULL : !peer->candidate.down) {
             untried--;
         }
     }
@@ -352,7 +353,7 @@ ngx_registry_request_pin(ngx_registry_request_t *rq, ngx_registry_peer_t *peer,
 {
     ngx_registry_attempt_t  *attempt;
 
-    if (peer->tried != pick->id) {
+    if (peer->candidate.tried != pick->id) {
         attempt = rq->tried ? ngx_palloc(rq->pool, sizeof(*attempt))
                             : &rq->first;
         if (attempt == NULL) {
@@ -401,8 +402,8 @@ ngx_registry_request_enter(ngx_registry_peer_t *peer)
     conns = ngx_atomic_fetch_add(&counts->state.conns, 1);
     counts->workers[ngx_worker]++;
 
-    if (peer->max_conns && conns >= peer->max_conns
-        && peer->state == &counts->state)
+    if (peer->candidate.max_conns && conns >= peer->candidate.max_conns
+        && peer->candidate.state == &counts->state)
     {
         ngx_registry_request_leave(peer);
         return NGX_BUSY;
@@ -440,11 +441,13 @@ ngx_registry_request_finish(ngx_registry_request_t *rq)
 static void
 ngx_registry_request_failed(ngx_registry_request_t *rq)
 {
-    ngx_uint_t               fails, whole;
-    ngx_registry_peer_t     *peer;
-    ngx_registry_service_t  *service;
+    ngx_uint_t                 fails, whole;
+    ngx_registry_peer_t       *peer;
+    ngx_registry_service_t    *service;
+    ngx_registry_candidate_t  *c;
 
     peer = rq->peer;
+    c = &peer->candidate;
 
     if (peer->counts) {
         (void) ngx_atomic_fetch_add(&peer->counts->failures, 1);
@@ -453,24 +456,24 @@ ngx_registry_request_failed(ngx_registry_request_t *rq)
     service = ngx_registry_request_service(rq);
 
     if (service->npeers == 1 && (peer->entry || peer->service == NULL)) {
-        peer->state->fails = 0;
+        c->state->fails = 0;
         return;
     }
 
-    peer->state->failed = ngx_time();
-    peer->state->checked = ngx_time();
-    fails = ngx_atomic_fetch_add(&peer->state->fails, 1) + 1;
+    c->state->failed = ngx_time();
+    c->state->checked = ngx_time();
+    fails = ngx_atomic_fetch_add(&c->state->fails, 1) + 1;
 
-    if (peer->max_fails == 0) {
+    if (c->max_fails == 0) {
         return;
     }
 
-    whole = peer->weight / NGX_REGISTRY_WEIGHT_UNIT;
+    whole = c->weight / NGX_REGISTRY_WEIGHT_UNIT;
 
-    peer->penalty += whole / peer->max_fails * NGX_REGISTRY_WEIGHT_UNIT;
-    peer->penalty = ngx_min(peer->penalty, peer->weight);
+    c->penalty += whole / c->max_fails * NGX_REGISTRY_WEIGHT_UNIT;
+    c->penalty = ngx_min(c->penalty, c->weight);
 
-    if (fails >= peer->max_fails) {
+    if (fails >= c->max_fails) {
         ngx_log_error(NGX_LOG_WARN, rq->pc->log, 0,
                       "upstream server temporarily disabled");
     }

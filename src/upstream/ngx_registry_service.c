@@ -14,20 +14,17 @@ static ngx_registry_tier_entry_t *ngx_registry_service_add(
 static void ngx_registry_service_remove(ngx_registry_service_t *service,
     ngx_registry_tier_entry_t *entry);
 static void ngx_registry_service_prune(ngx_registry_service_t *service,
-    ngx_registry_tier_t *tier);
+    ngx_registry_service_tier_t *tier);
 static ngx_uint_t ngx_registry_service_static_rank(ngx_registry_balancer_t *b,
     ngx_registry_peer_t *peer);
-static ngx_registry_tier_t *ngx_registry_tier_create(ngx_registry_balancer_t *b,
-    ngx_uint_t rank);
-static void ngx_registry_tier_destroy(ngx_registry_tier_t *tier);
-static ngx_registry_tier_entry_t *ngx_registry_tier_add(
-    ngx_registry_balancer_t *b, ngx_registry_tier_t *tier,
-    ngx_registry_peer_t *peer);
-static void ngx_registry_tier_remove(ngx_registry_tier_entry_t *entry);
-static ngx_int_t ngx_registry_tier_update(ngx_registry_balancer_t *b,
-    ngx_registry_tier_entry_t *entry);
-static uint64_t ngx_registry_tier_width(ngx_registry_balancer_t *b,
-    ngx_registry_peer_t *peer);
+static ngx_registry_service_tier_t *ngx_registry_service_tier_create(
+    ngx_registry_balancer_t *b, ngx_uint_t rank);
+static void ngx_registry_service_tier_destroy(
+    ngx_registry_service_tier_t *tier);
+
+
+#define ngx_registry_service_tier_of(entry)                                   \
+    ngx_registry_container((entry)->tier, ngx_registry_service_tier_t, peers)
 
 
 ngx_registry_service_t *
@@ -138,8 +135,8 @@ ngx_registry_service_place(ngx_registry_balancer_t *b,
 {
     if (peer->entry) {
 
-        if (peer->entry->tier->rank == peer->rank
-            && ngx_registry_tier_update(b, peer->entry) == NGX_OK)
+        if (ngx_registry_service_tier_of(peer->entry)->rank == peer->rank
+            && ngx_registry_tier_update(peer->entry) == NGX_OK)
         {
             return NGX_OK;
         }
@@ -148,7 +145,7 @@ ngx_registry_service_place(ngx_registry_balancer_t *b,
         peer->entry = NULL;
     }
 
-    if (peer->rank >= NGX_REGISTRY_RANK_DRAINING) {
+    if (peer->candidate.down) {
         return NGX_OK;
     }
 
@@ -161,12 +158,12 @@ ngx_registry_service_place(ngx_registry_balancer_t *b,
 static void
 ngx_registry_service_destroy(ngx_registry_service_t *service)
 {
-    ngx_registry_tier_t  *tier;
+    ngx_registry_service_tier_t  *tier;
 
     while (service->tiers) {
         tier = service->tiers;
         service->tiers = tier->next;
-        ngx_registry_tier_destroy(tier);
+        ngx_registry_service_tier_destroy(tier);
     }
 
     ngx_free(service);
@@ -177,8 +174,8 @@ static ngx_registry_tier_entry_t *
 ngx_registry_service_add(ngx_registry_balancer_t *b,
     ngx_registry_service_t *service, ngx_registry_peer_t *peer, ngx_uint_t rank)
 {
-    ngx_registry_tier_entry_t  *entry;
-    ngx_registry_tier_t        *tier, **link;
+    ngx_registry_tier_entry_t    *entry;
+    ngx_registry_service_tier_t  *tier, **link;
 
     link = &service->tiers;
 
@@ -189,7 +186,7 @@ ngx_registry_service_add(ngx_registry_balancer_t *b,
     tier = *link;
 
     if (tier == NULL || tier->rank != rank) {
-        tier = ngx_registry_tier_create(b, rank);
+        tier = ngx_registry_service_tier_create(b, rank);
         if (tier == NULL) {
             return NULL;
         }
@@ -198,7 +195,7 @@ ngx_registry_service_add(ngx_registry_balancer_t *b,
         *link = tier;
     }
 
-    entry = ngx_registry_tier_add(b, tier, peer);
+    entry = ngx_registry_tier_add(&tier->peers, &peer->candidate);
 
     if (entry == NULL) {
         ngx_registry_service_prune(service, tier);
@@ -206,7 +203,7 @@ ngx_registry_service_add(ngx_registry_balancer_t *b,
     }
 
     service->npeers++;
-    service->tries += (peer->rank < NGX_REGISTRY_RANK_DRAINING);
+    service->tries += !peer->candidate.down;
 
     return entry;
 }
@@ -216,9 +213,9 @@ static void
 ngx_registry_service_remove(ngx_registry_service_t *service,
     ngx_registry_tier_entry_t *entry)
 {
-    ngx_registry_tier_t  *tier;
+    ngx_registry_service_tier_t  *tier;
 
-    tier = entry->tier;
+    tier = ngx_registry_service_tier_of(entry);
 
     service->npeers--;
     service->tries--;
@@ -230,11 +227,11 @@ ngx_registry_service_remove(ngx_registry_service_t *service,
 
 static void
 ngx_registry_service_prune(ngx_registry_service_t *service,
-    ngx_registry_tier_t *tier)
+    ngx_registry_service_tier_t *tier)
 {
-    ngx_registry_tier_t  **link;
+    ngx_registry_service_tier_t  **link;
 
-    if (tier->round_robin.count > tier->guests) {
+    if (ngx_registry_tier_size(&tier->peers) > tier->guests) {
         return;
     }
 
@@ -246,7 +243,7 @@ ngx_registry_service_prune(ngx_registry_service_t *service,
 
     *link = tier->next;
 
-    ngx_registry_tier_destroy(tier);
+    ngx_registry_service_tier_destroy(tier);
 }
 
 
@@ -262,25 +259,25 @@ ngx_registry_service_static_rank(ngx_registry_balancer_t *b,
 }
 
 
-static ngx_registry_tier_t *
-ngx_registry_tier_create(ngx_registry_balancer_t *b, ngx_uint_t rank)
+static ngx_registry_service_tier_t *
+ngx_registry_service_tier_create(ngx_registry_balancer_t *b, ngx_uint_t rank)
 {
-    ngx_uint_t             i;
-    ngx_registry_tier_t   *tier;
-    ngx_registry_peer_t  **statics;
+    ngx_uint_t                     i;
+    ngx_registry_service_tier_t   *tier;
+    ngx_registry_peer_t          **statics;
 
-    tier = ngx_calloc(sizeof(ngx_registry_tier_t), ngx_cycle->log);
+    tier = ngx_calloc(sizeof(ngx_registry_service_tier_t), ngx_cycle->log);
     if (tier == NULL) {
         return NULL;
     }
 
     tier->rank = rank;
 
-    if (b->native.method == NGX_REGISTRY_CONSISTENT) {
-        tier->ring = ngx_registry_ring_create(&b->rings);
-        if (tier->ring == NULL) {
-            goto failed;
-        }
+    if (ngx_registry_tier_init(&tier->peers, b->native.method, &b->backlog)
+        != NGX_OK)
+    {
+        ngx_free(tier);
+        return NULL;
     }
 
     statics = b->statics.elts;
@@ -291,137 +288,22 @@ ngx_registry_tier_create(ngx_registry_balancer_t *b, ngx_uint_t rank)
             continue;
         }
 
-        if (ngx_registry_tier_add(b, tier, statics[i]) == NULL) {
-            goto failed;
+        if (ngx_registry_tier_add(&tier->peers, &statics[i]->candidate) == NULL)
+        {
+            ngx_registry_service_tier_destroy(tier);
+            return NULL;
         }
 
         tier->guests++;
     }
 
     return tier;
-
-failed:
-
-    ngx_registry_tier_destroy(tier);
-
-    return NULL;
 }
 
 
 static void
-ngx_registry_tier_destroy(ngx_registry_tier_t *tier)
+ngx_registry_service_tier_destroy(ngx_registry_service_tier_t *tier)
 {
-    ngx_uint_t  i;
-
-    for (i = tier->round_robin.count; i; i--) {
-        ngx_registry_tier_remove(
-                    ngx_registry_round_robin_entry(&tier->round_robin, i - 1));
-    }
-
-    if (tier->ring) {
-        ngx_registry_ring_destroy(tier->ring);
-    }
-
+    ngx_registry_tier_free(&tier->peers);
     ngx_free(tier);
-}
-
-
-static ngx_registry_tier_entry_t *
-ngx_registry_tier_add(ngx_registry_balancer_t *b, ngx_registry_tier_t *tier,
-    ngx_registry_peer_t *peer)
-{
-    ngx_registry_tier_entry_t  *entry;
-
-    entry = ngx_calloc(sizeof(ngx_registry_tier_entry_t), ngx_cycle->log);
-    if (entry == NULL) {
-        return NULL;
-    }
-
-    entry->peer = peer;
-    entry->tier = tier;
-    entry->width = ngx_registry_tier_width(b, peer);
-
-    /* every method falls back on round robin */
-
-    if (ngx_registry_round_robin_add(&tier->round_robin, entry) != NGX_OK) {
-        ngx_free(entry);
-        return NULL;
-    }
-
-    if (tier->ring) {
-        if (ngx_registry_ring_add(tier->ring, entry) != NGX_OK) {
-            ngx_registry_round_robin_remove(&tier->round_robin, entry);
-            ngx_free(entry);
-            return NULL;
-        }
-
-    } else if (b->native.method > NGX_REGISTRY_LEAST_CONN) {
-        ngx_registry_weight_tree_add(&tier->weight_tree, entry);
-    }
-
-    return entry;
-}
-
-
-static void
-ngx_registry_tier_remove(ngx_registry_tier_entry_t *entry)
-{
-    ngx_registry_tier_t  *tier;
-
-    tier = entry->tier;
-
-    ngx_registry_round_robin_remove(&tier->round_robin, entry);
-
-    if (tier->ring) {
-        ngx_registry_ring_remove(tier->ring, entry);
-    }
-
-    if (tier->weight_tree) {
-        ngx_registry_weight_tree_remove(&tier->weight_tree, entry);
-    }
-
-    ngx_free(entry);
-}
-
-
-/* returns NGX_DECLINED if the peer needs a new entry */
-
-static ngx_int_t
-ngx_registry_tier_update(ngx_registry_balancer_t *b,
-    ngx_registry_tier_entry_t *entry)
-{
-    ngx_registry_tier_t  *tier;
-
-    tier = entry->tier;
-
-    ngx_registry_round_robin_reweigh(&tier->round_robin, entry);
-
-    if (tier->weight_tree) {
-        ngx_registry_weight_tree_remove(&tier->weight_tree, entry);
-        entry->width = ngx_registry_tier_width(b, entry->peer);
-        ngx_registry_weight_tree_add(&tier->weight_tree, entry);
-    }
-
-    if (tier->ring) {
-        entry->width = ngx_registry_tier_width(b, entry->peer);
-        return ngx_registry_ring_update(tier->ring, entry);
-    }
-
-    return NGX_OK;
-}
-
-
-static uint64_t
-ngx_registry_tier_width(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer)
-{
-    uint64_t  whole;
-
-    if (!ngx_registry_method_hashes(b->native.method)) {
-        return peer->weight;
-    }
-
-    whole = (peer->weight + NGX_REGISTRY_WEIGHT_UNIT / 2)
-            / NGX_REGISTRY_WEIGHT_UNIT;
-
-    return ngx_max(whole, 1);
 }

@@ -8,6 +8,7 @@
 #define _NGX_REGISTRY_STATS_H_INCLUDED_
 
 
+#include <balance/ngx_registry_candidate.h>
 #include <conf/ngx_registry.h>
 
 
@@ -23,17 +24,6 @@ typedef struct {
     uint64_t                    failures;
     ngx_uint_t                  active;
 } ngx_registry_stats_t;
-
-
-/* what decides whether a peer is usable; shared only with "zone" */
-
-typedef struct {
-    ngx_atomic_t                conns;
-    ngx_atomic_t                fails;
-    volatile time_t             failed;
-    volatile time_t             checked;
-    volatile ngx_msec_t         recovered;
-} ngx_registry_peer_state_t;
 
 
 typedef struct ngx_registry_counts_s  ngx_registry_counts_t;

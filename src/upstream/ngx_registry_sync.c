@@ -7,14 +7,14 @@
 #include <upstream/ngx_registry_service.h>
 
 
-/* work counts in points of a ring; a slice takes about a millisecond */
+/* work counts in a method's units; a slice takes about a millisecond */
 
 #define NGX_REGISTRY_SYNC_SLICE   4096
 #define NGX_REGISTRY_SYNC_MEMBER  8
 #define NGX_REGISTRY_SYNC_WHOLE   NGX_MAX_INT_T_VALUE
 
-/* the points that go with one member's change, ahead of the next change */
-#define NGX_REGISTRY_SYNC_POINTS  1024
+/* what the method may do after one member's change, ahead of the next */
+#define NGX_REGISTRY_SYNC_BACKLOG  1024
 
 
 static void ngx_registry_sync_resume(ngx_event_t *ev);
@@ -37,6 +37,10 @@ static void ngx_registry_sync_leader(ngx_registry_balancer_t *b,
 
 #define ngx_registry_sync_member(q)                                           \
     ngx_queue_data(q, ngx_registry_worker_member_t, queue)
+
+#define ngx_registry_sync_backlog(b, units)                                   \
+    (ngx_queue_empty(&(b)->backlog)                                           \
+     ? 0 : (b)->native.method->work(&(b)->backlog, units))
 
 
 ngx_int_t
@@ -99,7 +103,7 @@ ngx_registry_sync_resume(ngx_event_t *ev)
 }
 
 
-/* each cursor, and the rings, may use the whole budget, so none starves */
+/* each cursor, and the method, may use the whole budget, so none starves */
 
 static ngx_int_t
 ngx_registry_sync_run(ngx_registry_balancer_t *b, ngx_int_t budget)
@@ -144,9 +148,7 @@ ngx_registry_sync_run(ngx_registry_balancer_t *b, ngx_int_t budget)
         ngx_registry_request_recount(b);
     }
 
-    if (!ngx_queue_empty(&b->rings)
-        && ngx_registry_ring_work(&b->rings, budget) == budget)
-    {
+    if (ngx_registry_sync_backlog(b, budget) == budget) {
         rc = NGX_AGAIN;
     }
 
@@ -158,12 +160,12 @@ static ngx_int_t
 ngx_registry_sync_cursor(ngx_registry_balancer_t *b,
     ngx_registry_cursor_t *cursor, ngx_int_t budget)
 {
-    ngx_int_t     rc, points;
+    ngx_int_t     rc, units;
     ngx_queue_t  *q;
 
-    /* a ring that is built whole is built once its scale is known */
+    /* at the start, the method does its work once it has all the members */
 
-    points = (budget == NGX_REGISTRY_SYNC_WHOLE) ? 0 : NGX_REGISTRY_SYNC_POINTS;
+    units = (budget == NGX_REGISTRY_SYNC_WHOLE) ? 0 : NGX_REGISTRY_SYNC_BACKLOG;
 
     cursor->unfinished = 1;
 
@@ -182,7 +184,7 @@ ngx_registry_sync_cursor(ngx_registry_balancer_t *b,
             }
         }
 
-        rc = ngx_registry_ring_work(&b->rings, points);
+        rc = ngx_registry_sync_backlog(b, units);
         budget -= ngx_max(rc, 0);
     }
 

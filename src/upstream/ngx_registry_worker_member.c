@@ -131,7 +131,7 @@ ngx_registry_worker_member_settle(ngx_registry_balancer_t *b,
     }
 
     peer->member = best;
-    peer->rank = NGX_REGISTRY_RANK_DOWN;
+    ngx_registry_peer_set_rank(peer, NGX_REGISTRY_RANK_DOWN);
 
     if (best) {
         ngx_registry_worker_member_configure(b, best, peer);
@@ -207,37 +207,39 @@ static void
 ngx_registry_worker_member_configure(ngx_registry_balancer_t *b,
     ngx_registry_worker_member_t *member, ngx_registry_peer_t *peer)
 {
-    u_char                 address[NGX_REGISTRY_ADDRESS_LEN];
-    ngx_str_t              server;
-    ngx_registry_row_t    *row;
-    ngx_registry_watch_t  *watch;
+    u_char                     address[NGX_REGISTRY_ADDRESS_LEN];
+    ngx_str_t                  server;
+    ngx_registry_row_t        *row;
+    ngx_registry_watch_t      *watch;
+    ngx_registry_candidate_t  *c;
 
+    c = &peer->candidate;
     row = member->row;
     watch = ngx_registry_worker_member_watch(member);
 
-    peer->rank = ngx_registry_worker_member_rank(row, watch);
-    peer->weight = row->weight ? row->weight : watch->weight;
-    peer->penalty = ngx_min(peer->penalty, peer->weight);
+    ngx_registry_peer_set_rank(peer, ngx_registry_worker_member_rank(row, watch));
+    c->weight = row->weight ? row->weight : watch->weight;
+    c->penalty = ngx_min(c->penalty, c->weight);
 
-    peer->max_fails = (row->max_fails < 0) ? watch->max_fails
-                                           : (ngx_uint_t) row->max_fails;
-    peer->max_conns = (row->max_conns < 0) ? watch->max_conns
-                                           : (ngx_uint_t) row->max_conns;
-    peer->fail_timeout = (row->fail_timeout < 0) ? watch->fail_timeout
-                                                 : row->fail_timeout;
+    c->max_fails = (row->max_fails < 0) ? watch->max_fails
+                                        : (ngx_uint_t) row->max_fails;
+    c->max_conns = (row->max_conns < 0) ? watch->max_conns
+                                        : (ngx_uint_t) row->max_conns;
+    c->fail_timeout = (row->fail_timeout < 0) ? watch->fail_timeout
+                                              : row->fail_timeout;
 
-    peer->slow_start = watch->slow_start;
-    peer->since = row->since;
+    c->slow_start = watch->slow_start;
+    c->since = row->since;
     peer->close_removed = watch->close_removed;
 
-    if (b->native.method == NGX_REGISTRY_CONSISTENT) {
+    if (b->native.method->seed) {
 
         /* by the registered name, so that its keys follow it to a new IP */
 
         server.data = address;
         server.len = ngx_registry_row_address(address, row) - address;
 
-        peer->seed = ngx_registry_ring_seed(&server);
+        c->seed = b->native.method->seed(&server);
     }
 }
 
