@@ -143,6 +143,29 @@ scenario 'a crashed worker fails its file' => sub {
     like $output, qr/^not ok 2 - nginx has no alert/m, 'for that reason';
 };
 
+scenario 'what is missing is skipped, or fails a strict run' => sub {
+    my %place = (
+        file     => 'missing("no server"); pass;',
+        scenario => 'scenario one => sub { missing("no server"); pass };',
+    );
+
+    for my $name (sort keys %place) {
+        local $ENV{TEST_REGISTRY_STRICT} = 0;
+
+        my ($status, $output) = run_file("$place{$name} done_testing();");
+
+        is $status, 0, "the $name passes";
+        like $output, qr/# SKIP no server$/m, 'as a skip';
+
+        local $ENV{TEST_REGISTRY_STRICT} = 1;
+
+        ($status, $output) = run_file("$place{$name} done_testing();");
+
+        isnt $status, 0, "the strict $name fails";
+        like $output, qr/no server, and TEST_REGISTRY_STRICT/, 'and says why';
+    }
+};
+
 scenario 'a killed file leaves nothing running' => sub {
     my (undef, $output) = run_file(<<~'END');
         syswrite STDOUT, join ' ', nginx(stock => 1)->pids;

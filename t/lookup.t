@@ -15,7 +15,7 @@ sub replace ($path, $text) {
     my ($status, $output) = run_command(qw(mount -n --bind),
         write_file(temp_dir() . '/file', $text), $path);
 
-    plan skip_all => "$path cannot be replaced here: $output" if $status;
+    missing("$path cannot be replaced here: $output") if $status;
 
     return;
 }

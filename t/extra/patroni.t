@@ -10,7 +10,7 @@ use JSON::XS qw(encode_json);
 
 my ($initdb) = reverse glob '/usr/lib/postgresql/*/bin/initdb';
 
-plan skip_all => 'Patroni or PostgreSQL is not installed'
+missing('Patroni or PostgreSQL is not installed')
     if !$initdb || !-x '/usr/bin/patroni';
 plan skip_all => 'this nginx has no stream' if !nginx_has('stream');
 

@@ -22,6 +22,7 @@ use Test::Registry::Etcd qw(etcd);
 use Test::Registry::FakeHTTP qw(fake_http);
 use Test::Registry::Files qw(temp_dir read_file write_file);
 use Test::Registry::Link qw(link_to);
+use Test::Registry::Missing qw(missing);
 use Test::Registry::Nginx qw(nginx);
 use Test::Registry::Ports qw(free_port);
 use Test::Registry::Process qw(alive run_command spawn);
@@ -32,9 +33,9 @@ use Test::Registry::Wait qw(eventually now stays wait_until);
 ## no critic (ProhibitAutomaticExportation)
 our @EXPORT = qw(
     alive backends ca dns done_testing etcd eventually explain fake_http
-    free_port http_get http_start link_to nginx nginx_has nginx_since note now
-    on_leave read_file run_command run_tests scenario spawn stays subtest
-    tcp_who temp_dir traffic udp_who wait_until write_file
+    free_port http_get http_start link_to missing nginx nginx_has nginx_since
+    note now on_leave read_file run_command run_tests scenario spawn stays
+    subtest tcp_who temp_dir traffic udp_who wait_until write_file
 );
 ## use critic
 

@@ -9,10 +9,10 @@ use Carp qw(croak);
 use Exporter qw(import);
 use File::Path qw(remove_tree);
 use JSON::XS qw(decode_json encode_json);
-use Test::More ();
 
 use Test::Registry::Client qw(http_get);
 use Test::Registry::Files qw(temp_dir);
+use Test::Registry::Missing qw(missing);
 use Test::Registry::Ports qw(free_port);
 use Test::Registry::Process;
 use Test::Registry::Scope qw(on_leave);
@@ -27,8 +27,7 @@ sub installed ($path) {
     my $home = $ENV{XDG_CACHE_HOME} // "$ENV{HOME}/.cache";
     my $full = "$home/ngx_registry_module/$path";
 
-    -e $full
-        or Test::More::plan(skip_all => "no $path: run util/install-servers");
+    -e $full or missing("no $path: run util/install-servers");
 
     return $full;
 }

@@ -8,6 +8,8 @@ use v5.36;
 
 use Cwd qw(abs_path);
 
+use Test::Registry::Missing qw(missing);
+
 my $OUTSIDE = 'TEST_REGISTRY_OUTER_NAMESPACES';
 
 sub import (@) {
@@ -36,10 +38,8 @@ sub _enter ($outer) {
         $> ? qw(--map-current-user --keep-caps) : (),
     );
 
-    if (system(@unshare, 'true') != 0) {
-        print "1..0 # SKIP this user may not create a network namespace\n";
-        exit 0;
-    }
+    system(@unshare, 'true') == 0
+        or missing('this user may not create a network namespace');
 
     local $ENV{$OUTSIDE} = $outer;
 

@@ -5,9 +5,9 @@ package Test::Registry::Optional;
 use v5.36;
 
 use Exporter qw(import);
-use Test::More ();
 
 use Test::Registry::Environment qw(registry_modules);
+use Test::Registry::Missing qw(missing);
 
 our @EXPORT_OK = qw(has_type needs_type);
 
@@ -22,7 +22,7 @@ sub has_type ($type) {
 sub needs_type ($type) {
     return if has_type($type);
 
-    return Test::More::plan(skip_all => "the type $type is not built");
+    return missing("the type $type is not built");
 }
 
 1;
