@@ -5,8 +5,8 @@ use v5.36;
 use lib 't/lib';
 use Test::Registry;
 use Test::Registry::Announcing qw(announcing);
-use Test::Registry::Presence qw(presence);
+use Test::Registry::Announce qw(announce_to);
 
-announcing(presence('etcd'));
+announcing(announce_to('etcd'));
 
 done_testing();

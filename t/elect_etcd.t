@@ -6,9 +6,9 @@ use lib 't/lib';
 use Test::Registry;
 use Test::Registry::Electing qw(candidate electing election term_of);
 use Test::Registry::Environment qw(find_program);
-use Test::Registry::Presence qw(presence role session);
+use Test::Registry::Announce qw(announce_to role session);
 
-my $registry = presence('etcd');
+my $registry = announce_to('etcd');
 
 electing($registry);
 

@@ -6,7 +6,7 @@ use v5.36;
 use lib 't/lib';
 use Test::Registry;
 use Test::Registry::Electing qw(candidate);
-use Test::Registry::Presence qw(presence role);
+use Test::Registry::Announce qw(announce_to role);
 
 use List::Util qw(max shuffle uniq);
 use Time::HiRes qw(sleep);
@@ -102,7 +102,7 @@ sub schedule () {
 }
 
 sub brawl ($type) {
-    my $registry = presence($type);
+    my $registry = announce_to($type);
     my @links = map { link_to($registry->address) } 0 .. 2;
 
     my @fleet = map {

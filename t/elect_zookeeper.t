@@ -5,9 +5,9 @@ use v5.36;
 use lib 't/lib';
 use Test::Registry;
 use Test::Registry::Electing qw(candidate electing election term_of);
-use Test::Registry::Presence qw(presence role session);
+use Test::Registry::Announce qw(announce_to role session);
 
-my $registry = presence('zookeeper');
+my $registry = announce_to('zookeeper');
 
 electing($registry);
 

@@ -12,7 +12,7 @@ use Time::HiRes qw(time);
 
 use Test::Registry::Files qw(read_file);
 use Test::Registry::Link qw(link_to);
-use Test::Registry::Presence qw(session);
+use Test::Registry::Announce qw(session);
 use Test::Registry::Process qw(alive spawn);
 use Test::Registry::Scope qw(scenario);
 use Test::Registry::Wait qw(eventually wait_until);

@@ -11,7 +11,7 @@ use Test::Registry::Client qw(tcp_who);
 use Test::Registry::Environment qw(nginx_has);
 use Test::Registry::Link qw(link_to);
 use Test::Registry::Ports qw(free_port);
-use Test::Registry::Presence qw(role session);
+use Test::Registry::Announce qw(role session);
 use Test::Registry::Scope qw(scenario);
 use Test::Registry::Wait qw(eventually stays wait_until);
 

@@ -1,4 +1,4 @@
-package Test::Registry::Presence;
+package Test::Registry::Announce;
 
 # A real registry of any type in which nginx keeps entries of its own.
 
@@ -16,7 +16,7 @@ use Test::Registry::Postgres;
 use Test::Registry::Wait qw(wait_until);
 use Test::Registry::ZooKeeper qw(zookeeper);
 
-our @EXPORT_OK = qw(presence role session);
+our @EXPORT_OK = qw(announce_to role session);
 
 my $DATA  = 't_ds_jdbc_registry_data';
 my $BEATS = 't_ds_jdbc_registry_client_heartbeat';
@@ -28,7 +28,7 @@ my %START = (
     mysql     => sub { _writable(Test::Registry::MySQL->new) },
 );
 
-sub presence ($type) {
+sub announce_to ($type) {
     needs_type($type) if $type ne 'etcd';
 
     return bless { type => $type, server => $START{$type}->() }, __PACKAGE__;
@@ -49,7 +49,7 @@ sub is_sql  ($self) { return $self->{type} =~ /^(?:postgres|mysql)$/ }
 
 # A path that no scenario has used.
 sub path ($self) {
-    return '/presence/' . ++$self->{paths};
+    return '/announced/' . ++$self->{paths};
 }
 
 # The block "main".  Options: timeout, so long by default that nothing
