@@ -128,6 +128,8 @@ scenario 'scripted HTTP and DNS' => sub {
 };
 
 sub run_file ($code) {
+    delete local $ENV{TEST_REGISTRY_ONLY};
+
     return run_command($^X, '-Mlib=t/lib', '-MTest::Registry', '-e', $code);
 }
 
