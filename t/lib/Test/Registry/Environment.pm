@@ -54,9 +54,11 @@ sub _version_text ($binary) {
     return $text{$binary} //= qx{"$binary" -V 2>&1};
 }
 
-# Takes the name in a --with- flag of configure: "stream", "http_ssl_module".
+# Takes the name in a --with- flag of configure: "stream", "http_ssl".
 sub nginx_has ($feature) {
-    return scalar(_version_text(nginx_binary()) =~ /--with-\Q$feature\E\b/);
+    my $flag = qr/--with-\Q$feature\E(?:_module)?\b/;
+
+    return scalar(_version_text(nginx_binary()) =~ $flag);
 }
 
 sub nginx_since ($wanted) {
