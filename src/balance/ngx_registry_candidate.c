@@ -32,7 +32,8 @@ ngx_registry_candidate_ramp(ngx_registry_candidate_t *candidate)
     start = candidate->state->recovered;
 
     if (start == 0
-        || (candidate->since && (ngx_msec_int_t) (candidate->since - start) > 0))
+        || (candidate->since
+            && (ngx_msec_int_t) (candidate->since - start) > 0))
     {
         start = candidate->since;
     }

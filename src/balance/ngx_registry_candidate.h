@@ -69,7 +69,8 @@ ngx_uint_t ngx_registry_candidate_ramp(ngx_registry_candidate_t *candidate);
 static ngx_inline ngx_uint_t
 ngx_registry_candidate_full(ngx_registry_candidate_t *candidate)
 {
-    return candidate->max_conns && candidate->state->conns >= candidate->max_conns;
+    return candidate->max_conns
+           && candidate->state->conns >= candidate->max_conns;
 }
 
 
@@ -98,15 +99,16 @@ static ngx_inline ngx_uint_t
 ngx_registry_candidate_usable(ngx_registry_candidate_t *candidate,
     ngx_registry_pick_t *pick)
 {
-    return !candidate->down && ngx_registry_candidate_available(candidate,
-                                                                pick);
+    return !candidate->down
+           && ngx_registry_candidate_available(candidate, pick);
 }
 
 
 static ngx_inline ngx_uint_t
 ngx_registry_candidate_weight(ngx_registry_candidate_t *candidate)
 {
-    return candidate->slow_start ? ngx_registry_candidate_ramp(candidate) : candidate->weight;
+    return candidate->slow_start ? ngx_registry_candidate_ramp(candidate)
+                                 : candidate->weight;
 }
 
 

@@ -314,8 +314,9 @@ ngx_registry_ring_pick(ngx_registry_tier_t *tier, ngx_registry_pick_t *pick)
             break;
         }
 
-        if (ngx_registry_ring_choose(ring, point, n, pick,
-                                     &candidate) == NGX_OK) {
+        if (ngx_registry_ring_choose(ring, point, n, pick, &candidate)
+            == NGX_OK)
+        {
             points = candidate ? 0 : points - 1;
         }
 
@@ -555,9 +556,9 @@ ngx_registry_ring_init_undo(void)
 
 
 /*
- * Where arcs share a point, it belongs to the first candidate in order; and the
- * addresses of one name, which share all their points, take turns.  Returns
- * NGX_DECLINED if all of those entries have left.
+ * Where arcs share a point, it belongs to the first candidate in order; and
+ * the addresses of one name, which share all their points, take turns.
+ * Returns NGX_DECLINED if all of those entries have left.
  */
 
 static ngx_int_t

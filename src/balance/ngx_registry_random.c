@@ -65,7 +65,7 @@ ngx_registry_random_draw(ngx_registry_tier_t *tier, ngx_registry_pick_t *pick,
     ngx_uint_t two)
 {
     uint64_t                   position;
-    ngx_uint_t                 miss, weight, first_weight;
+    ngx_uint_t                 miss, weight, first_weight, load, first_load;
     ngx_registry_candidate_t  *candidate, *first;
 
     first = NULL;
@@ -80,14 +80,17 @@ ngx_registry_random_draw(ngx_registry_tier_t *tier, ngx_registry_pick_t *pick,
 
         candidate = ngx_registry_weight_tree_find(tier, position);
 
-        if (candidate == first || !ngx_registry_candidate_usable(candidate,
-                                                                 pick)) {
+        if (candidate == first
+            || !ngx_registry_candidate_usable(candidate, pick))
+        {
             continue;
         }
 
         weight = ngx_registry_candidate_weight(candidate);
 
-        if (weight < candidate->weight && ngx_random() % candidate->weight >= weight) {
+        if (weight < candidate->weight
+            && ngx_random() % candidate->weight >= weight)
+        {
             continue;
         }
 
@@ -103,10 +106,11 @@ ngx_registry_random_draw(ngx_registry_tier_t *tier, ngx_registry_pick_t *pick,
 
         /* of two that are equally idle, one in "slow_start" does not win */
 
-        if (candidate->state->conns * first_weight > first->state->conns * weight
-            || (weight < candidate->weight
-                && candidate->state->conns * first_weight
-                   == first->state->conns * weight))
+        load = candidate->state->conns * first_weight;
+        first_load = first->state->conns * weight;
+
+        if (load > first_load
+            || (load == first_load && weight < candidate->weight))
         {
             return first;
         }

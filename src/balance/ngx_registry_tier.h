@@ -60,7 +60,7 @@ typedef struct {
      * so it needs no state that a change of members could spoil.
      */
     ngx_registry_candidate_t  *(*pick)(ngx_registry_tier_t *tier,
-                                      ngx_registry_pick_t *pick);
+                                       ngx_registry_pick_t *pick);
 } ngx_registry_method_t;
 
 

@@ -209,7 +209,8 @@ ngx_registry_balancer_start(ngx_registry_balancer_t *b)
     statics = b->statics.elts;
 
     for (i = 0; i < b->statics.nelts; i++) {
-        id = ngx_registry_stats_id(b->upstream, &none, &statics[i]->candidate.ip, i);
+        id = ngx_registry_stats_id(b->upstream, &none,
+                                   &statics[i]->candidate.ip, i);
 
         if (ngx_registry_peer_start(b, statics[i], id) != NGX_OK) {
             return NGX_ERROR;

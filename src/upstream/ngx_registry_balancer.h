@@ -15,11 +15,11 @@
 /*
  * The worker's side of an upstream, for http and stream alike.
  *
- *     cursor    one watch, and the members read from its table
- *     member    a copy of a row, with a claim on a peer for each address
- *     peer      one socket address, with its failures and idle connections
- *     service   the peers that one value of "select" names, or else all
- *     tier      the peers of a service that have the same rank
+ *     cursor         one watch, and the members read from its table
+ *     worker member  a copy of a row, with a claim on a peer for each address
+ *     peer           one socket address, with its failures and idle connections
+ *     service        the peers that one value of "select" names, or else all
+ *     tier           the peers of a service that have the same rank
  */
 
 typedef struct ngx_registry_cursor_s         ngx_registry_cursor_t;
@@ -45,12 +45,12 @@ typedef struct {
 
     ngx_registry_hash_t            services;   /* by name */
     ngx_registry_hash_t            peers;      /* by service and address */
-    ngx_registry_hash_t            routes;    /* by the id that "sticky" uses */
+    ngx_registry_hash_t            routes;     /* by the id of "sticky" */
 
     /* work that is left for the next slice */
     ngx_event_t                    resume;
     ngx_queue_t                    unplaced;
-    ngx_queue_t                    backlog;   /* of the method */
+    ngx_queue_t                    backlog;    /* of the method */
 
     ngx_queue_t                    idle;       /* the latest first */
     ngx_queue_t                    spare;

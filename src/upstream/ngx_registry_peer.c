@@ -131,7 +131,8 @@ ngx_registry_peer_hold(ngx_registry_balancer_t *b, ngx_str_t *service_name,
         peer = ngx_registry_container(node, ngx_registry_peer_t, by_address);
 
         if (peer->candidate.port == port
-            && ngx_memcmp(&peer->candidate.ip, ip, sizeof(ngx_registry_ip_t)) == 0
+            && ngx_memcmp(&peer->candidate.ip, ip, sizeof(ngx_registry_ip_t))
+               == 0
             && ngx_registry_str_eq(&peer->service->name, service_name))
         {
             peer->refs++;

@@ -34,7 +34,7 @@ struct ngx_registry_cursor_s {
 
     /* a member is in one of these */
     ngx_queue_t                     current;
-    ngx_queue_t                     retired; /* until the batch has been read */
+    ngx_queue_t                     retired;    /* until the batch is read */
     ngx_queue_t                     leaving;
 
     /* a row that was read, but could not be applied for want of memory */

@@ -108,8 +108,9 @@ ngx_registry_service_hold(ngx_registry_balancer_t *b, ngx_str_t *name)
 
     hash = ngx_registry_hash_bytes(name->data, name->len, 0);
 
-    if (ngx_registry_hash_insert(&b->services, &service->node,
-                                 hash) != NGX_OK) {
+    if (ngx_registry_hash_insert(&b->services, &service->node, hash)
+        != NGX_OK)
+    {
         ngx_registry_service_destroy(service);
         return NULL;
     }

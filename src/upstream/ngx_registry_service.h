@@ -26,7 +26,7 @@ struct ngx_registry_service_tier_s {
 struct ngx_registry_service_s {
     ngx_registry_service_tier_t  *tiers;      /* by rank; none is empty */
     ngx_uint_t                    npeers;
-    ngx_uint_t                    tries; /* of the peers, those that are not down */
+    ngx_uint_t                    tries;      /* the peers that are not down */
 
     ngx_uint_t                    refs;
     ngx_str_t                     name;

@@ -217,7 +217,8 @@ ngx_registry_worker_member_configure(ngx_registry_balancer_t *b,
     row = member->row;
     watch = ngx_registry_worker_member_watch(member);
 
-    ngx_registry_peer_set_rank(peer, ngx_registry_worker_member_rank(row, watch));
+    ngx_registry_peer_set_rank(peer,
+                               ngx_registry_worker_member_rank(row, watch));
     c->weight = row->weight ? row->weight : watch->weight;
     c->penalty = ngx_min(c->penalty, c->weight);
 
