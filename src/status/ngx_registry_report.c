@@ -575,6 +575,8 @@ ngx_registry_report_age(ngx_registry_report_t *rp)
         root = r[i].conf->root;
 
         r[i].contacted = (root->contacted != 0);
+        ngx_registry_load_barrier();
+
         r[i].silence = ngx_registry_elapsed(ngx_current_msec, root->contact);
         r[i].state = ngx_registry_session_age(root->state, r[i].silence,
                                               r[i].conf->session_timeout);

@@ -132,35 +132,24 @@ ngx_registry_emit_registry(ngx_registry_report_t *rp,
 static void
 ngx_registry_emit_changes(ngx_registry_report_t *rp, ngx_registry_t *registry)
 {
-    u_char                    buf[NGX_REGISTRY_NOTE_LEN];
-    int64_t                   time;
-    uint64_t                  id;
     ngx_str_t                 text;
     ngx_uint_t                written;
-    ngx_atomic_uint_t         n, total;
-    ngx_registry_change_t    *change;
+    ngx_atomic_uint_t         n;
+    ngx_registry_change_t     change;
     ngx_registry_upstream_t  *upstream;
 
-    total = registry->root->nchanges;
-    text.data = buf;
     written = 0;
 
-    for (n = total; n > 0; n--) {
-        change = &registry->root->changes[(n - 1) % NGX_REGISTRY_CHANGES];
+    for (n = registry->root->nchanges; n > 0; n--) {
 
-        id = change->watch;
-        time = change->time;
-        text.len = ngx_registry_note_read(&change->note, buf);
-
-        ngx_registry_load_barrier();
-
-        /* the watcher may have come round to this place again */
-
-        if (registry->root->nchanges - n >= NGX_REGISTRY_CHANGES - 1) {
+        if (ngx_registry_change_read(registry->root, n, &change) != NGX_OK) {
             return;
         }
 
-        upstream = ngx_registry_emit_owner(rp, registry, id);
+        text.data = change.note.text;
+        text.len = change.note.len;
+
+        upstream = ngx_registry_emit_owner(rp, registry, change.watch);
 
         if (upstream == NULL || text.len == 0) {
             continue;
@@ -168,7 +157,8 @@ ngx_registry_emit_changes(ngx_registry_report_t *rp, ngx_registry_t *registry)
 
         ngx_registry_emit_line(rp, written++, "        ");
         ngx_registry_report_printf(rp, "{\"time_ms\": %L, \"%supstream\": ",
-                                   time, upstream->stream ? "stream_" : "");
+                                   change.time,
+                                   upstream->stream ? "stream_" : "");
         ngx_registry_emit_string(rp, &upstream->name);
         ngx_registry_report_literal(rp, ", \"text\": ");
         ngx_registry_emit_redacted(rp, &text);

@@ -162,8 +162,11 @@ ngx_registry_reader_scan(ngx_registry_reader_t *reader, ngx_uint_t *slot,
 
     ngx_registry_load_barrier();
 
-    nslots = reader->table->nslots;
     ready = reader->table->ready;
+
+    ngx_registry_load_barrier();
+
+    nslots = reader->table->nslots;
 
     if (!ngx_registry_reader_valid(reader)) {
         return NGX_AGAIN;
@@ -459,4 +462,29 @@ ngx_registry_note_read(ngx_registry_note_t *note, u_char *buf)
     }
 
     return 0;
+}
+
+
+ngx_int_t
+ngx_registry_change_read(ngx_registry_root_t *root, ngx_atomic_uint_t n,
+    ngx_registry_change_t *copy)
+{
+    ngx_registry_change_t  *change;
+
+    /* the caller has loaded the count that vouches for this change */
+
+    ngx_registry_load_barrier();
+
+    change = &root->changes[(n - 1) % NGX_REGISTRY_CHANGES];
+
+    copy->watch = change->watch;
+    copy->time = change->time;
+    copy->note.len = ngx_registry_note_read(&change->note, copy->note.text);
+
+    ngx_registry_load_barrier();
+
+    /* the watcher writes a place before it counts it */
+
+    return (root->nchanges - n < NGX_REGISTRY_CHANGES - 1) ? NGX_OK
+                                                           : NGX_DECLINED;
 }

@@ -118,7 +118,7 @@ struct ngx_registry_root_s {
     ngx_atomic_t                    used;      /* bytes of "zone_size" */
     ngx_atomic_t                    full;
 
-    /* the latest is at (nchanges - 1) % NGX_REGISTRY_CHANGES */
+    /* change n, counting from 1, is at (n - 1) % NGX_REGISTRY_CHANGES */
     ngx_atomic_t                    nchanges;
     ngx_registry_change_t           changes[NGX_REGISTRY_CHANGES];
 };
@@ -203,6 +203,13 @@ ngx_int_t ngx_registry_reader_summary(ngx_registry_reader_t *reader,
 
 /* copies the text to NGX_REGISTRY_NOTE_LEN bytes, and returns its length */
 size_t ngx_registry_note_read(ngx_registry_note_t *note, u_char *buf);
+
+/*
+ * Copies change n, which is at most root->nchanges.  Returns NGX_DECLINED if
+ * the ring no longer has it, and so has no earlier one either.
+ */
+ngx_int_t ngx_registry_change_read(ngx_registry_root_t *root,
+    ngx_atomic_uint_t n, ngx_registry_change_t *copy);
 
 
 /* whether ngx_registry_reader_next() is worth calling */

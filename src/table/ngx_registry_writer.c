@@ -107,6 +107,19 @@ ngx_registry_writer_remove_locked(ngx_registry_writer_t *writer,
 
 
 void
+ngx_registry_writer_ready_locked(ngx_registry_writer_t *writer,
+    ngx_uint_t ready)
+{
+    if (writer->table->ready != ready) {
+        ngx_registry_store_barrier();
+        writer->table->ready = ready;
+
+        writer->changed = 1;
+    }
+}
+
+
+void
 ngx_registry_writer_publish_locked(ngx_registry_writer_t *writer)
 {
     if (writer->changed) {
@@ -114,6 +127,7 @@ ngx_registry_writer_publish_locked(ngx_registry_writer_t *writer)
 
         ngx_registry_store_barrier();
         writer->table->version++;
+        ngx_registry_store_barrier();
     }
 }
 

@@ -68,11 +68,19 @@ ngx_int_t ngx_registry_writer_put_locked(ngx_registry_writer_t *writer,
 void ngx_registry_writer_remove_locked(ngx_registry_writer_t *writer,
     ngx_int_t *slot);
 
-/* ends a batch */
+/* says whether the rows written so far are a listing or a snapshot */
+void ngx_registry_writer_ready_locked(ngx_registry_writer_t *writer,
+    ngx_uint_t ready);
+
+/* ends a batch; a reader that sees a later store sees the batch too */
 void ngx_registry_writer_publish_locked(ngx_registry_writer_t *writer);
 
 void ngx_registry_note_write_locked(ngx_registry_note_t *note, u_char *text,
     size_t len);
+
+/* adds to the ring of recent changes */
+void ngx_registry_change_write_locked(ngx_registry_root_t *root,
+    ngx_registry_change_t *change);
 
 
 #endif /* _NGX_REGISTRY_WRITER_H_INCLUDED_ */

@@ -194,3 +194,26 @@ ngx_registry_note_write_locked(ngx_registry_note_t *note, u_char *text,
     ngx_registry_store_barrier();
     note->serial++;
 }
+
+
+void
+ngx_registry_change_write_locked(ngx_registry_root_t *root,
+    ngx_registry_change_t *change)
+{
+    ngx_registry_change_t  *place;
+
+    place = &root->changes[root->nchanges % NGX_REGISTRY_CHANGES];
+
+    /* the count tells a reader that this place is the next to be reused */
+
+    ngx_registry_store_barrier();
+
+    place->watch = change->watch;
+    place->time = change->time;
+
+    ngx_registry_note_write_locked(&place->note, change->note.text,
+                                   change->note.len);
+
+    ngx_registry_store_barrier();
+    root->nchanges++;
+}

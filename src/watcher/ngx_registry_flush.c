@@ -244,11 +244,7 @@ ngx_registry_flush_watch_locked(ngx_registry_watch_ctx_t *wctx)
     table = wctx->writer.table;
     mirror = &wctx->mirror;
 
-    if (table->ready != wctx->ready) {
-        table->ready = wctx->ready;
-        wctx->writer.changed = 1;
-    }
-
+    ngx_registry_writer_ready_locked(&wctx->writer, wctx->ready);
     ngx_registry_writer_publish_locked(&wctx->writer);
 
     table->contact = wctx->contact;
@@ -292,7 +288,6 @@ ngx_registry_flush_root_locked(ngx_registry_link_ctx_t *lctx)
     ngx_uint_t              i;
     ngx_registry_root_t    *root;
     ngx_registry_error_t   *error;
-    ngx_registry_change_t  *from, *to;
     ngx_registry_server_t  *server;
 
     root = lctx->zone.root;
@@ -302,6 +297,7 @@ ngx_registry_flush_root_locked(ngx_registry_link_ctx_t *lctx)
     ngx_registry_store_barrier();
 
     root->contact = lctx->contact;
+    ngx_registry_store_barrier();
     root->contacted = lctx->contacted;
     root->state = lctx->state;
     root->full = (lctx->nunwritten != 0);
@@ -323,15 +319,8 @@ ngx_registry_flush_root_locked(ngx_registry_link_ctx_t *lctx)
     i = lctx->nchanges - ngx_min(lctx->nchanges, NGX_REGISTRY_CHANGES);
 
     for ( /* void */ ; i < lctx->nchanges; i++) {
-        from = &lctx->changes[i % NGX_REGISTRY_CHANGES];
-        to = &root->changes[root->nchanges % NGX_REGISTRY_CHANGES];
-
-        to->watch = from->watch;
-        to->time = from->time;
-
-        ngx_registry_note_write_locked(&to->note, from->note.text,
-                                       from->note.len);
-        root->nchanges++;
+        ngx_registry_change_write_locked(root,
+                                     &lctx->changes[i % NGX_REGISTRY_CHANGES]);
     }
 
     lctx->nchanges = 0;

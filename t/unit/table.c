@@ -664,6 +664,41 @@ a_note_is_read_whole_or_not_at_all(void **unused)
 }
 
 
+static void
+the_ring_gives_a_change_until_its_place_is_due(void **unused)
+{
+    ngx_uint_t             n, total;
+    ngx_registry_change_t  change;
+
+    total = 2 * NGX_REGISTRY_CHANGES + 5;
+
+    /* a place gets the text that it had, which is not written again */
+
+    for (n = 1; n <= total; n++) {
+        change.watch = n;
+        change.time = 1000 * (int64_t) n;
+        change.note.len = 1;
+        change.note.text[0] = n % NGX_REGISTRY_CHANGES;
+
+        ngx_registry_change_write_locked(zone.root, &change);
+    }
+
+    assert_int_equal(zone.root->nchanges, total);
+
+    for (n = total;
+         ngx_registry_change_read(zone.root, n, &change) == NGX_OK;
+         n--)
+    {
+        assert_int_equal(change.watch, n);
+        assert_int_equal(change.time, 1000 * n);
+        assert_int_equal(change.note.len, 1);
+        assert_int_equal(change.note.text[0], n % NGX_REGISTRY_CHANGES);
+    }
+
+    assert_int_equal(total - n, NGX_REGISTRY_CHANGES - 1);
+}
+
+
 #define in_a_zone(t)  cmocka_unit_test_setup_teardown(t, set_up, tear_down)
 
 
@@ -685,7 +720,8 @@ main(void)
         in_a_zone(a_full_zone_keeps_no_row_that_misroutes),
         in_a_zone(a_row_without_a_slot_is_given_back),
         in_a_zone(excluded_rows_leave_room_for_members),
-        in_a_zone(a_note_is_read_whole_or_not_at_all)
+        in_a_zone(a_note_is_read_whole_or_not_at_all),
+        in_a_zone(the_ring_gives_a_change_until_its_place_is_due)
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
