@@ -256,9 +256,7 @@ ngx_registry_report_summarize(ngx_registry_report_t *rp)
                    && w->conf->registry->root->contacted
                    && w->summary.state != NGX_REGISTRY_CONNECTING;
 
-    w->dropped = w->conf->drop
-                 && (w->summary.state == NGX_REGISTRY_DISCONNECTED
-                     || ngx_registry_reader_expired(&rp->reader));
+    w->dropped = ngx_registry_effective_dropped(&rp->reader);
 
     rp->step = (rc == NGX_OK && rp->rows) ? ngx_registry_report_read
                                           : ngx_registry_report_file;
@@ -412,16 +410,14 @@ ngx_registry_report_file(ngx_registry_report_t *rp)
 static void
 ngx_registry_report_judge(ngx_registry_report_entry_t *entry)
 {
-    entry->reason = entry->row.reason;
-    entry->state = entry->row.state;
+    ngx_registry_effective_t  e;
 
-    if (entry->reason == NGX_REGISTRY_ADMITTED && entry->watch->dropped) {
-        entry->reason = NGX_REGISTRY_STALE;
-    }
+    ngx_registry_effective(entry->watch->conf, &entry->row,
+                           entry->watch->dropped, &e);
 
-    if (entry->state == NGX_REGISTRY_UP && entry->watch->conf->backup) {
-        entry->state = NGX_REGISTRY_BACKUP;
-    }
+    entry->reason = e.reason;
+    entry->state = e.state;
+    entry->weight = (uint32_t) e.weight;
 }
 
 
@@ -433,7 +429,6 @@ ngx_registry_report_merge(ngx_registry_report_t *rp,
 {
     uint64_t                         hash;
     ngx_str_t                        host;
-    ngx_uint_t                       same;
     ngx_registry_report_entry_t     *rival, *loser;
     ngx_registry_report_upstream_t  *u;
 
@@ -446,9 +441,8 @@ ngx_registry_report_merge(ngx_registry_report_t *rp,
         return ngx_registry_hash_insert(&rp->addresses, &entry->address, hash);
     }
 
-    same = (rival->watch->conf->registry == entry->watch->conf->registry);
-
-    loser = ngx_registry_row_supersedes(&entry->row, &rival->row, same)
+    loser = ngx_registry_effective_supersedes(entry->watch->conf, &entry->row,
+                                              rival->watch->conf, &rival->row)
             ? rival : entry;
 
     loser->reason = NGX_REGISTRY_SUPERSEDED;

@@ -8,7 +8,7 @@
 #define _NGX_REGISTRY_REPORT_H_INCLUDED_
 
 
-#include <table/ngx_registry_table.h>
+#include <table/ngx_registry_effective.h>
 
 
 /*
@@ -45,6 +45,7 @@ typedef struct {
     ngx_registry_report_watch_t  *watch;
     ngx_registry_reason_e         reason;
     ngx_registry_member_state_e   state;
+    uint32_t                      weight;
     ngx_registry_row_t            row;        /* must be last */
 } ngx_registry_report_entry_t;
 

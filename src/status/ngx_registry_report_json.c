@@ -347,8 +347,7 @@ ngx_registry_emit_member(ngx_registry_report_t *rp,
         ngx_registry_emit_resolved(rp, row);
     }
 
-    ngx_registry_emit_weight(rp, row->weight ? row->weight
-                                             : entry->watch->conf->weight);
+    ngx_registry_emit_weight(rp, entry->weight);
 
     ngx_registry_report_printf(rp, ", \"state\": \"%V\", \"ephemeral\": %s",
                                &ngx_registry_member_state_names[entry->state],

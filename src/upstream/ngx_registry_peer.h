@@ -8,19 +8,9 @@
 #define _NGX_REGISTRY_PEER_H_INCLUDED_
 
 
+#include <table/ngx_registry_effective.h>
 #include <upstream/ngx_registry_balancer.h>
 #include <upstream/ngx_registry_stats.h>
-
-
-/* the lower rank serves first; below these, 255 less a member's preference */
-
-#define NGX_REGISTRY_RANK_STATIC       255
-#define NGX_REGISTRY_RANK_UP           256
-#define NGX_REGISTRY_RANK_BUSY         257
-#define NGX_REGISTRY_RANK_BACKUP       258
-#define NGX_REGISTRY_RANK_BUSY_BACKUP  259
-#define NGX_REGISTRY_RANK_DRAINING     260
-#define NGX_REGISTRY_RANK_DOWN         261
 
 
 typedef struct ngx_registry_claim_s  ngx_registry_claim_t;
@@ -42,7 +32,7 @@ struct ngx_registry_cursor_s {
     ngx_uint_t                      slot;
 
     unsigned                        unfinished:1;
-    unsigned                        expired:1;
+    unsigned                        dropped:1;
 };
 
 

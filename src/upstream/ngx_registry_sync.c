@@ -29,7 +29,7 @@ static ngx_int_t ngx_registry_sync_apply(ngx_registry_balancer_t *b,
 static ngx_int_t ngx_registry_sync_grow(ngx_registry_cursor_t *cursor,
     ngx_uint_t slot);
 static void ngx_registry_sync_unplaced(ngx_registry_balancer_t *b);
-static void ngx_registry_sync_expire(ngx_registry_balancer_t *b,
+static void ngx_registry_sync_drop(ngx_registry_balancer_t *b,
     ngx_registry_cursor_t *cursor);
 static void ngx_registry_sync_leader(ngx_registry_balancer_t *b,
     ngx_registry_cursor_t *cursor);
@@ -109,7 +109,7 @@ static ngx_int_t
 ngx_registry_sync_run(ngx_registry_balancer_t *b, ngx_int_t budget)
 {
     ngx_int_t               rc;
-    ngx_uint_t              i, expired, changed;
+    ngx_uint_t              i, dropped, changed;
     ngx_registry_cursor_t  *cursor;
 
     rc = NGX_OK;
@@ -120,8 +120,7 @@ ngx_registry_sync_run(ngx_registry_balancer_t *b, ngx_int_t budget)
 
         /* asked first: a contact must not revive rows from before it */
 
-        expired = cursor->reader.watch->drop
-                  && ngx_registry_reader_expired(&cursor->reader);
+        dropped = ngx_registry_effective_dropped(&cursor->reader);
 
         if (cursor->unfinished || ngx_registry_reader_changed(&cursor->reader))
         {
@@ -132,9 +131,9 @@ ngx_registry_sync_run(ngx_registry_balancer_t *b, ngx_int_t budget)
             }
         }
 
-        if (expired != cursor->expired) {
-            cursor->expired = expired;
-            ngx_registry_sync_expire(b, cursor);
+        if (dropped != cursor->dropped) {
+            cursor->dropped = dropped;
+            ngx_registry_sync_drop(b, cursor);
         }
 
         if (b->leader) {
@@ -198,8 +197,9 @@ static ngx_int_t
 ngx_registry_sync_read(ngx_registry_balancer_t *b,
     ngx_registry_cursor_t *cursor)
 {
-    ngx_int_t            rc;
-    ngx_registry_row_t  *row;
+    ngx_int_t                  rc;
+    ngx_registry_row_t        *row;
+    ngx_registry_effective_t   e;
 
     row = cursor->row;
 
@@ -217,14 +217,16 @@ ngx_registry_sync_read(ngx_registry_balancer_t *b,
         }
     }
 
-    /* with "select", a row of no service would answer for unknown names */
+    if (row) {
 
-    if (row
-        && (row->reason != NGX_REGISTRY_ADMITTED
-            || (b->select && row->service_len == 0)))
-    {
-        ngx_free(row);
-        row = NULL;
+        /* a dropped member is kept, to serve again when contact returns */
+
+        ngx_registry_effective(cursor->reader.watch, row, 0, &e);
+
+        if (e.reason != NGX_REGISTRY_ADMITTED) {
+            ngx_free(row);
+            row = NULL;
+        }
     }
 
     rc = ngx_registry_sync_apply(b, cursor, cursor->slot, row);
@@ -269,7 +271,7 @@ ngx_registry_sync_apply(ngx_registry_balancer_t *b,
     cursor->slots[slot] = member;
     ngx_queue_insert_tail(&cursor->current, &member->queue);
 
-    ngx_registry_worker_member_activate(b, member, !cursor->expired);
+    ngx_registry_worker_member_activate(b, member, !cursor->dropped);
 
     return NGX_OK;
 }
@@ -317,7 +319,7 @@ ngx_registry_sync_unplaced(ngx_registry_balancer_t *b)
 
 
 static void
-ngx_registry_sync_expire(ngx_registry_balancer_t *b,
+ngx_registry_sync_drop(ngx_registry_balancer_t *b,
     ngx_registry_cursor_t *cursor)
 {
     ngx_uint_t    i;
@@ -334,7 +336,7 @@ ngx_registry_sync_expire(ngx_registry_balancer_t *b,
              q = ngx_queue_next(q))
         {
             ngx_registry_worker_member_activate(b, ngx_registry_sync_member(q),
-                                                !cursor->expired && i == 0);
+                                                !cursor->dropped && i == 0);
         }
     }
 }
@@ -355,7 +357,7 @@ ngx_registry_sync_leader(ngx_registry_balancer_t *b,
     if (!ngx_queue_empty(&cursor->current)) {
         last = ngx_registry_sync_member(ngx_queue_last(&cursor->current));
 
-        ngx_registry_worker_member_activate(b, last, !cursor->expired);
+        ngx_registry_worker_member_activate(b, last, !cursor->dropped);
 
         for (q = ngx_queue_head(&cursor->current);
              q != &last->queue;

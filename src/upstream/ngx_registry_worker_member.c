@@ -13,8 +13,6 @@ static ngx_uint_t ngx_registry_worker_member_outranks(
     ngx_registry_worker_member_t *one, ngx_registry_worker_member_t *two);
 static void ngx_registry_worker_member_configure(ngx_registry_balancer_t *b,
     ngx_registry_worker_member_t *member, ngx_registry_peer_t *peer);
-static ngx_uint_t ngx_registry_worker_member_rank(ngx_registry_row_t *row,
-    ngx_registry_watch_t *watch);
 
 
 #define ngx_registry_worker_member_watch(member)  (member)->cursor->reader.watch
@@ -184,19 +182,21 @@ static ngx_uint_t
 ngx_registry_worker_member_outranks(ngx_registry_worker_member_t *one,
     ngx_registry_worker_member_t *two)
 {
-    ngx_uint_t  same, wins;
+    ngx_registry_watch_t  *w1, *w2;
 
     if (one->retired != two->retired) {
         return two->retired;
     }
 
-    same = ngx_registry_worker_member_watch(one)->registry
-           == ngx_registry_worker_member_watch(two)->registry;
+    w1 = ngx_registry_worker_member_watch(one);
+    w2 = ngx_registry_worker_member_watch(two);
 
-    wins = (ngx_registry_row_supersedes(one->row, two->row, same) != 0);
+    if (ngx_registry_effective_supersedes(w1, one->row, w2, two->row)) {
+        return 1;
+    }
 
-    if (wins != (ngx_registry_row_supersedes(two->row, one->row, same) != 0)) {
-        return wins;
+    if (ngx_registry_effective_supersedes(w2, two->row, w1, one->row)) {
+        return 0;
     }
 
     return one->cursor < two->cursor;
@@ -212,22 +212,21 @@ ngx_registry_worker_member_configure(ngx_registry_balancer_t *b,
     ngx_registry_row_t        *row;
     ngx_registry_watch_t      *watch;
     ngx_registry_candidate_t  *c;
+    ngx_registry_effective_t   e;
 
     c = &peer->candidate;
     row = member->row;
     watch = ngx_registry_worker_member_watch(member);
 
-    ngx_registry_peer_set_rank(peer,
-                               ngx_registry_worker_member_rank(row, watch));
-    c->weight = row->weight ? row->weight : watch->weight;
-    c->penalty = ngx_min(c->penalty, c->weight);
+    ngx_registry_effective(watch, row, member->cursor->dropped, &e);
 
-    c->max_fails = (row->max_fails < 0) ? watch->max_fails
-                                        : (ngx_uint_t) row->max_fails;
-    c->max_conns = (row->max_conns < 0) ? watch->max_conns
-                                        : (ngx_uint_t) row->max_conns;
-    c->fail_timeout = (row->fail_timeout < 0) ? watch->fail_timeout
-                                              : row->fail_timeout;
+    ngx_registry_peer_set_rank(peer, e.rank);
+
+    c->weight = e.weight;
+    c->penalty = ngx_min(c->penalty, c->weight);
+    c->max_fails = e.max_fails;
+    c->max_conns = e.max_conns;
+    c->fail_timeout = e.fail_timeout;
 
     c->slow_start = watch->slow_start;
     c->since = row->since;
@@ -241,35 +240,5 @@ ngx_registry_worker_member_configure(ngx_registry_balancer_t *b,
         server.len = ngx_registry_row_address(address, row) - address;
 
         c->seed = b->native.method->seed(&server);
-    }
-}
-
-
-static ngx_uint_t
-ngx_registry_worker_member_rank(ngx_registry_row_t *row,
-    ngx_registry_watch_t *watch)
-{
-    switch (row->state) {
-
-    case NGX_REGISTRY_UP:
-        if (watch->backup) {
-            return NGX_REGISTRY_RANK_BACKUP;
-        }
-
-        return row->preference ? NGX_REGISTRY_RANK_STATIC - row->preference
-                               : NGX_REGISTRY_RANK_UP;
-
-    case NGX_REGISTRY_BUSY:
-        return watch->backup ? NGX_REGISTRY_RANK_BUSY_BACKUP
-                             : NGX_REGISTRY_RANK_BUSY;
-
-    case NGX_REGISTRY_BACKUP:
-        return NGX_REGISTRY_RANK_BACKUP;
-
-    case NGX_REGISTRY_DRAINING:
-        return NGX_REGISTRY_RANK_DRAINING;
-
-    default:
-        return NGX_REGISTRY_RANK_DOWN;
     }
 }

@@ -1,0 +1,89 @@
+
+/*
+ * Copyright (C) The ngx_registry_module authors
+ */
+
+
+#include <table/ngx_registry_effective.h>
+
+
+static ngx_uint_t ngx_registry_effective_rank(ngx_registry_watch_t *watch,
+    ngx_registry_row_t *row);
+
+
+void
+ngx_registry_effective(ngx_registry_watch_t *watch, ngx_registry_row_t *row,
+    ngx_uint_t dropped, ngx_registry_effective_t *e)
+{
+    e->reason = row->reason;
+
+    if (e->reason == NGX_REGISTRY_ADMITTED && dropped) {
+        e->reason = NGX_REGISTRY_STALE;
+    }
+
+    e->state = (row->state == NGX_REGISTRY_UP && watch->backup)
+               ? NGX_REGISTRY_BACKUP : row->state;
+
+    e->rank = (e->reason == NGX_REGISTRY_ADMITTED)
+              ? ngx_registry_effective_rank(watch, row)
+              : NGX_REGISTRY_RANK_DOWN;
+
+    e->weight = row->weight ? row->weight : watch->weight;
+
+    e->max_fails = (row->max_fails < 0) ? watch->max_fails
+                                        : (ngx_uint_t) row->max_fails;
+    e->max_conns = (row->max_conns < 0) ? watch->max_conns
+                                        : (ngx_uint_t) row->max_conns;
+    e->fail_timeout = (row->fail_timeout < 0) ? watch->fail_timeout
+                                              : row->fail_timeout;
+}
+
+
+ngx_uint_t
+ngx_registry_effective_dropped(ngx_registry_reader_t *reader)
+{
+    return reader->watch->drop && ngx_registry_reader_expired(reader);
+}
+
+
+ngx_uint_t
+ngx_registry_effective_supersedes(ngx_registry_watch_t *watch,
+    ngx_registry_row_t *row, ngx_registry_watch_t *other_watch,
+    ngx_registry_row_t *other)
+{
+    ngx_uint_t  same_registry;
+
+    same_registry = (watch->registry == other_watch->registry);
+
+    return ngx_registry_row_supersedes(row, other, same_registry);
+}
+
+
+static ngx_uint_t
+ngx_registry_effective_rank(ngx_registry_watch_t *watch,
+    ngx_registry_row_t *row)
+{
+    switch (row->state) {
+
+    case NGX_REGISTRY_UP:
+        if (watch->backup) {
+            return NGX_REGISTRY_RANK_BACKUP;
+        }
+
+        return row->preference ? NGX_REGISTRY_RANK_STATIC - row->preference
+                               : NGX_REGISTRY_RANK_UP;
+
+    case NGX_REGISTRY_BUSY:
+        return watch->backup ? NGX_REGISTRY_RANK_BUSY_BACKUP
+                             : NGX_REGISTRY_RANK_BUSY;
+
+    case NGX_REGISTRY_BACKUP:
+        return NGX_REGISTRY_RANK_BACKUP;
+
+    case NGX_REGISTRY_DRAINING:
+        return NGX_REGISTRY_RANK_DRAINING;
+
+    default:
+        return NGX_REGISTRY_RANK_DOWN;
+    }
+}

@@ -1,0 +1,62 @@
+
+/*
+ * Copyright (C) The ngx_registry_module authors
+ */
+
+
+#ifndef _NGX_REGISTRY_EFFECTIVE_H_INCLUDED_
+#define _NGX_REGISTRY_EFFECTIVE_H_INCLUDED_
+
+
+#include <table/ngx_registry_table.h>
+
+
+/*
+ * Who serves, and why the others do not.  A row has the watcher's verdict;
+ * this adds what the reader's own configuration and clock say.  The workers
+ * route by it and status shows it, so neither may judge a row by itself.
+ */
+
+
+/* the lower rank serves first; below these, 255 less a member's preference */
+
+#define NGX_REGISTRY_RANK_STATIC       255
+#define NGX_REGISTRY_RANK_UP           256
+#define NGX_REGISTRY_RANK_BUSY         257
+#define NGX_REGISTRY_RANK_BACKUP       258
+#define NGX_REGISTRY_RANK_BUSY_BACKUP  259
+#define NGX_REGISTRY_RANK_DRAINING     260
+#define NGX_REGISTRY_RANK_DOWN         261
+
+
+typedef struct {
+    ngx_registry_reason_e         reason;
+    ngx_registry_member_state_e   state;
+
+    /* NGX_REGISTRY_RANK_DOWN unless it is admitted */
+    ngx_uint_t                    rank;
+
+    ngx_uint_t                    weight;     /* hundredths */
+    ngx_uint_t                    max_fails;
+    ngx_uint_t                    max_conns;
+    time_t                        fail_timeout;
+} ngx_registry_effective_t;
+
+
+/* "dropped" is what ngx_registry_effective_dropped() said of the watch */
+void ngx_registry_effective(ngx_registry_watch_t *watch,
+    ngx_registry_row_t *row, ngx_uint_t dropped, ngx_registry_effective_t *e);
+
+/* whether "disconnected=drop" takes out all of the watch's members now */
+ngx_uint_t ngx_registry_effective_dropped(ngx_registry_reader_t *reader);
+
+/*
+ * Of two members of an upstream that share an address, whether the first
+ * counts.  If neither supersedes the other, that of the earlier watch does.
+ */
+ngx_uint_t ngx_registry_effective_supersedes(ngx_registry_watch_t *watch,
+    ngx_registry_row_t *row, ngx_registry_watch_t *other_watch,
+    ngx_registry_row_t *other);
+
+
+#endif /* _NGX_REGISTRY_EFFECTIVE_H_INCLUDED_ */
