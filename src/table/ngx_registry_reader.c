@@ -112,6 +112,10 @@ ngx_registry_reader_attach(ngx_registry_reader_t *reader)
             continue;
         }
 
+        ngx_log_debug2(NGX_LOG_DEBUG_CORE, ngx_cycle->log, 0,
+                       "registry table %016xL attach generation %uA",
+                       reader->watch->id, reader->generation);
+
         for (i = 0; i < reader->nserials; i++) {
             if (reader->serials[i]) {
                 reader->serials[i] = NGX_REGISTRY_SERIAL_LOST;
@@ -145,6 +149,10 @@ ngx_registry_reader_next(ngx_registry_reader_t *reader, ngx_uint_t *slot,
                               : ngx_registry_reader_follow(reader, slot, row);
 
     } while (rc == NGX_AGAIN);
+
+    if (rc == NGX_OK) {
+        ngx_registry_table_debug("read", reader->watch->id, *slot, *row);
+    }
 
     return rc;
 }
@@ -232,6 +240,10 @@ ngx_registry_reader_follow(ngx_registry_reader_t *reader, ngx_uint_t *slot,
     }
 
     if (latest - reader->position >= NGX_REGISTRY_TABLE_LOG) {
+        ngx_log_debug2(NGX_LOG_DEBUG_CORE, ngx_cycle->log, 0,
+                       "registry table %016xL rescan, %uA changes behind",
+                       reader->watch->id, latest - reader->position);
+
         reader->position = latest;
         reader->scan = 0;
         reader->scanning = 1;

@@ -212,6 +212,19 @@ ngx_int_t ngx_registry_change_read(ngx_registry_root_t *root,
     ngx_atomic_uint_t n, ngx_registry_change_t *copy);
 
 
+#if (NGX_DEBUG)
+
+/* logs that a slot, which is empty if the row is NULL, was read or written */
+void ngx_registry_table_debug(const char *action, uint64_t id, ngx_uint_t slot,
+    ngx_registry_row_t *row);
+
+#else
+
+#define ngx_registry_table_debug(action, id, slot, row)
+
+#endif
+
+
 /* whether ngx_registry_reader_next() is worth calling */
 
 static ngx_inline ngx_uint_t

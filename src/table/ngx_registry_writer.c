@@ -128,6 +128,10 @@ ngx_registry_writer_publish_locked(ngx_registry_writer_t *writer)
         ngx_registry_store_barrier();
         writer->table->version++;
         ngx_registry_store_barrier();
+
+        ngx_log_debug2(NGX_LOG_DEBUG_CORE, ngx_cycle->log, 0,
+                       "registry table %016xL publish version %uA",
+                       writer->table->id, writer->table->version);
     }
 }
 
@@ -227,6 +231,8 @@ ngx_registry_writer_store(ngx_registry_writer_t *writer, ngx_uint_t n,
     table = writer->table;
     slot = ngx_registry_writer_slot(writer, n);
     old = slot->row;
+
+    ngx_registry_table_debug("write", table->id, n, row);
 
     if (old && row) {
         reroutes = ngx_registry_row_reroutes(old, row);

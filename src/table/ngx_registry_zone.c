@@ -217,3 +217,38 @@ ngx_registry_change_write_locked(ngx_registry_root_t *root,
     ngx_registry_store_barrier();
     root->nchanges++;
 }
+
+
+#if (NGX_DEBUG)
+
+/* the key is left out, as it may hold credentials */
+
+void
+ngx_registry_table_debug(const char *action, uint64_t id, ngx_uint_t slot,
+    ngx_registry_row_t *row)
+{
+    u_char     buf[NGX_REGISTRY_ADDRESS_LEN];
+    ngx_str_t  address;
+
+    if (!(ngx_cycle->log->log_level & NGX_LOG_DEBUG_CORE)) {
+        return;
+    }
+
+    if (row == NULL) {
+        ngx_log_debug3(NGX_LOG_DEBUG_CORE, ngx_cycle->log, 0,
+                       "registry table %016xL %s slot %ui: empty",
+                       id, action, slot);
+        return;
+    }
+
+    address.data = buf;
+    address.len = ngx_registry_row_address(buf, row) - buf;
+
+    ngx_log_debug6(NGX_LOG_DEBUG_CORE, ngx_cycle->log, 0,
+                   "registry table %016xL %s slot %ui: \"%V\" %V %V",
+                   id, action, slot, &address,
+                   &ngx_registry_reason_names[row->reason],
+                   &ngx_registry_member_state_names[row->state]);
+}
+
+#endif

@@ -10,6 +10,8 @@
 /* how many members that keep joining one request may try */
 #define NGX_REGISTRY_REQUEST_EXTRA  16
 
+#define NGX_REGISTRY_REQUEST_DEBUG  (NGX_LOG_DEBUG_HTTP|NGX_LOG_DEBUG_STREAM)
+
 
 static ngx_registry_peer_t *ngx_registry_request_choose(
     ngx_registry_request_t *rq, ngx_registry_pick_t *pick);
@@ -118,6 +120,10 @@ ngx_registry_request_get(ngx_peer_connection_t *pc, void *data)
     peer = ngx_registry_request_choose(rq, &pick);
 
     if (peer == NULL) {
+        ngx_log_debug1(NGX_REGISTRY_REQUEST_DEBUG, pc->log, 0,
+                       "get registry peer in \"%V\": none usable",
+                       &b->upstream->name);
+
         if (rq->member) {
             ngx_registry_worker_member_release(rq->member);
             rq->member = NULL;
@@ -131,6 +137,11 @@ ngx_registry_request_get(ngx_peer_connection_t *pc, void *data)
         ngx_registry_request_leave(peer);
         return NGX_ERROR;
     }
+
+    ngx_log_debug5(NGX_REGISTRY_REQUEST_DEBUG, pc->log, 0,
+                   "get registry peer in \"%V\": %V by %s, rank:%ui tries:%ui",
+                   &b->upstream->name, &peer->name, b->native.method->name,
+                   peer->rank, pc->tries);
 
     c = &peer->candidate;
 
@@ -173,6 +184,10 @@ ngx_registry_request_free(ngx_peer_connection_t *pc, void *data,
     ngx_registry_request_finish(rq);
 
     if (state & (NGX_PEER_FAILED|NGX_PEER_NEXT)) {
+        ngx_log_debug2(NGX_REGISTRY_REQUEST_DEBUG, pc->log, 0,
+                       "free registry peer %V, state:%ui",
+                       &rq->peer->name, state);
+
         ngx_registry_sync(b);
 
         pc->tries = ngx_registry_request_tries(rq,

@@ -135,6 +135,11 @@ ngx_registry_worker_member_settle(ngx_registry_balancer_t *b,
         ngx_registry_worker_member_configure(b, best, peer);
     }
 
+    ngx_log_debug4(NGX_LOG_DEBUG_CORE, ngx_cycle->log, 0,
+                   "registry upstream \"%V\" peer %V rank:%ui weight:%ui",
+                   &b->upstream->name, &peer->name, peer->rank,
+                   peer->candidate.weight);
+
     if (peer->rank == NGX_REGISTRY_RANK_DOWN) {
         ngx_registry_keepalive_close(peer);
 
