@@ -31,7 +31,6 @@ typedef struct {
 
 
 static ngx_int_t ngx_registry_json_run(ngx_registry_json_parser_t *jp);
-static void ngx_registry_json_mend(ngx_registry_json_parser_t *jp);
 static ngx_uint_t ngx_registry_json_surrogate(u_char *p, u_char *last,
     const char *digits);
 static void *ngx_registry_json_alloc(ngx_registry_json_parser_t *jp,
@@ -121,6 +120,7 @@ ngx_registry_json_free(ngx_registry_json_doc_t *doc)
 static ngx_int_t
 ngx_registry_json_run(ngx_registry_json_parser_t *jp)
 {
+    u_char           *copy;
     yajl_handle       yajl;
     yajl_status       status;
     yajl_alloc_funcs  memory;
@@ -129,7 +129,14 @@ ngx_registry_json_run(ngx_registry_json_parser_t *jp)
         return NGX_ERROR;
     }
 
-    ngx_registry_json_mend(jp);
+    if (ngx_registry_json_half_pair(jp->text.data,
+                                    jp->text.data + jp->text.len))
+    {
+        copy = ngx_registry_json_alloc(jp, jp->text.len);
+        ngx_registry_json_mend(copy,
+                               ngx_cpymem(copy, jp->text.data, jp->text.len));
+        jp->text.data = copy;
+    }
 
     memory.malloc = ngx_registry_json_yajl_alloc;
     memory.realloc = ngx_registry_json_yajl_realloc;
@@ -162,47 +169,38 @@ ngx_registry_json_run(ngx_registry_json_parser_t *jp)
 }
 
 
-/*
- * After half a surrogate pair yajl skips a byte, and may then read past the
- * string.  Such halves are replaced with U+FFFD, in a copy of the text.
- */
-
-static void
-ngx_registry_json_mend(ngx_registry_json_parser_t *jp)
+u_char *
+ngx_registry_json_half_pair(u_char *p, u_char *last)
 {
-    size_t   i;
-    u_char  *p, *last, *copy;
-
-    copy = NULL;
-
-    for (i = 0; i < jp->text.len; i += 2) {
-        last = jp->text.data + jp->text.len;
-
-        p = memchr(jp->text.data + i, '\\', jp->text.len - i);
+    while (last - p >= 6) {
+        p = memchr(p, '\\', last - p - 5);
         if (p == NULL) {
-            return;
+            return NULL;
         }
 
-        i = p - jp->text.data;
-
-        if (!ngx_registry_json_surrogate(p, last, "89abAB")
-            || ngx_registry_json_surrogate(p + 6, last, "cdefCDEF"))
+        if (ngx_registry_json_surrogate(p, last, "89abAB")
+            && !ngx_registry_json_surrogate(p + 6, last, "cdefCDEF"))
         {
-            continue;
+            return p;
         }
 
-        if (copy == NULL) {
-            copy = ngx_registry_json_alloc(jp, jp->text.len);
-            ngx_memcpy(copy, jp->text.data, jp->text.len);
-            jp->text.data = copy;
-        }
+        p += 2;
+    }
 
-        copy[i + 2] = 'f';
-        copy[i + 3] = 'f';
+    return NULL;
+}
 
-        if (isxdigit(copy[i + 4]) && isxdigit(copy[i + 5])) {
-            copy[i + 4] = 'f';
-            copy[i + 5] = 'd';
+
+void
+ngx_registry_json_mend(u_char *p, u_char *last)
+{
+    while ((p = ngx_registry_json_half_pair(p, last))) {
+        p[2] = 'f';
+        p[3] = 'f';
+
+        if (isxdigit(p[4]) && isxdigit(p[5])) {
+            p[4] = 'f';
+            p[5] = 'd';
         }
     }
 }

@@ -61,6 +61,13 @@ ngx_int_t ngx_registry_json_parse(ngx_registry_json_doc_t *doc,
 
 void ngx_registry_json_free(ngx_registry_json_doc_t *doc);
 
+/*
+ * After half a surrogate pair yajl skips a byte, and may then read past the
+ * string.  These find the first such escape, and turn each into U+FFFD.
+ */
+u_char *ngx_registry_json_half_pair(u_char *p, u_char *last);
+void ngx_registry_json_mend(u_char *p, u_char *last);
+
 
 /*
  * All that follows takes NULL for a node, so that calls can be chained.  The

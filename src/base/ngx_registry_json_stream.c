@@ -4,6 +4,7 @@
  */
 
 
+#include <base/ngx_registry_json.h>
 #include <base/ngx_registry_json_stream.h>
 
 
@@ -19,20 +20,32 @@ static ngx_int_t ngx_registry_json_stream_hold(
     ngx_registry_json_stream_t *s, u_char *p, u_char *last);
 static ngx_int_t ngx_registry_json_stream_parse(
     ngx_registry_json_stream_t *s, const u_char *p, size_t len);
+static void *ngx_registry_json_stream_alloc(void *data, size_t size);
+static void *ngx_registry_json_stream_realloc(void *data, void *old,
+    size_t size);
+static void ngx_registry_json_stream_keep(void *data, void *p);
 
 
 ngx_int_t
 ngx_registry_json_stream_init(ngx_registry_json_stream_t *s,
     const yajl_callbacks *callbacks, void *data, size_t max_string)
 {
+    yajl_alloc_funcs  memory;
+
     ngx_memzero(s, sizeof(ngx_registry_json_stream_t));
 
     ngx_registry_buf_init(&s->string, max_string);
 
-    s->yajl = yajl_alloc(callbacks, NULL, data);
-    if (s->yajl == NULL) {
+    memory.malloc = ngx_registry_json_stream_alloc;
+    memory.realloc = ngx_registry_json_stream_realloc;
+    memory.free = ngx_registry_json_stream_keep;
+    memory.ctx = s;
+
+    if (setjmp(s->no_memory)) {
         return NGX_ERROR;
     }
+
+    s->yajl = yajl_alloc(callbacks, &memory, data);
 
     (void) yajl_config(s->yajl, yajl_allow_multiple_values, 1);
     (void) yajl_config(s->yajl, yajl_dont_validate_strings, 1);
@@ -44,8 +57,12 @@ ngx_registry_json_stream_init(ngx_registry_json_stream_t *s,
 void
 ngx_registry_json_stream_free(ngx_registry_json_stream_t *s)
 {
-    if (s->yajl) {
-        yajl_free(s->yajl);
+    void  *block;
+
+    while (s->blocks) {
+        block = s->blocks;
+        s->blocks = *(void **) block;
+        ngx_free(block);
     }
 
     ngx_registry_buf_free(&s->string);
@@ -58,6 +75,10 @@ ngx_registry_json_stream_feed(ngx_registry_json_stream_t *s, u_char *p,
 {
     u_char     *start, *last, *quote;
     ngx_int_t   rc;
+
+    if (s->yajl == NULL) {
+        return NGX_ERROR;
+    }
 
     last = p + len;
 
@@ -91,12 +112,21 @@ ngx_registry_json_stream_feed(ngx_registry_json_stream_t *s, u_char *p,
         quote = p;
         p = ngx_registry_json_stream_close(s, p + 1, last);
 
-        if (s->in_string) {
-            rc = ngx_registry_json_stream_parse(s, start, quote - start);
-
-            return (rc == NGX_OK) ? ngx_registry_json_stream_hold(s, quote, p)
-                                  : rc;
+        if (!s->in_string && !ngx_registry_json_half_pair(quote, p)) {
+            continue;
         }
+
+        rc = ngx_registry_json_stream_parse(s, start, quote - start);
+
+        if (rc == NGX_OK) {
+            rc = ngx_registry_json_stream_hold(s, quote, p);
+        }
+
+        if (rc != NGX_OK) {
+            return rc;
+        }
+
+        start = p;
     }
 
     return ngx_registry_json_stream_parse(s, start, last - start);
@@ -166,6 +196,8 @@ ngx_registry_json_stream_hold(ngx_registry_json_stream_t *s, u_char *p,
         s->clipped = 0;
 
     } else {
+        ngx_registry_json_mend(s->string.data, s->string.data + s->string.len);
+
         rc = ngx_registry_json_stream_parse(s, s->string.data, s->string.len);
     }
 
@@ -183,9 +215,58 @@ static ngx_int_t
 ngx_registry_json_stream_parse(ngx_registry_json_stream_t *s,
     const u_char *p, size_t len)
 {
+    if (setjmp(s->no_memory)) {
+        s->yajl = NULL;
+        return NGX_ERROR;
+    }
+
     if (len && yajl_parse(s->yajl, p, len) != yajl_status_ok) {
         return NGX_DECLINED;
     }
 
     return NGX_OK;
+}
+
+
+static void *
+ngx_registry_json_stream_alloc(void *data, size_t size)
+{
+    return ngx_registry_json_stream_realloc(data, NULL, size);
+}
+
+
+/* yajl has a handful of blocks, which it grows and never gives up */
+
+static void *
+ngx_registry_json_stream_realloc(void *data, void *old, size_t size)
+{
+    ngx_registry_json_stream_t *s = data;
+
+    void  **link, **block;
+
+    link = &s->blocks;
+
+    while (*link && (void **) *link + 1 != old) {
+        link = *link;
+    }
+
+    block = realloc(*link, sizeof(void *) + size);
+    if (block == NULL) {
+        longjmp(s->no_memory, 1);
+    }
+
+    if (old == NULL) {
+        *block = NULL;
+    }
+
+    *link = block;
+
+    return block + 1;
+}
+
+
+static void
+ngx_registry_json_stream_keep(void *data, void *p)
+{
+    /* it goes with the stream */
 }

@@ -10,16 +10,21 @@
 
 #include <base/ngx_registry_buf.h>
 
+#include <setjmp.h>
 #include <yajl/yajl_parse.h>
 
 
 /*
  * Feeds a series of JSON values to yajl.  Left to itself, yajl keeps an
- * unfinished token without a limit, and scans it again for each piece.
+ * unfinished token without a limit, and scans it again for each piece.  Nor
+ * does it check its allocations, so a failure leaves it by a jump, for good.
  */
 
 typedef struct {
-    yajl_handle          yajl;
+    yajl_handle          yajl;         /* NULL once memory has run out */
+    void                *blocks;       /* yajl's; each begins with the next */
+    jmp_buf              no_memory;
+
     ngx_registry_buf_t   string;       /* an unfinished one, with its quote */
     size_t               bare;         /* bytes since the last string */
 

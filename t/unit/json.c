@@ -17,7 +17,7 @@ static void *scarce_malloc(size_t size);
 
 #define malloc  scarce_malloc
 /* NOLINTNEXTLINE(bugprone-suspicious-include) */
-#include <ngx_registry_json.c>
+#include <base/ngx_registry_json.c>
 #undef malloc
 
 
