@@ -5,8 +5,7 @@
 
 
 #include <announce/ngx_registry_announce.h>
-#include <conf/ngx_registry_conf.h>
-#include <watcher/ngx_registry_watcher.h>
+#include <module/ngx_registry_module.h>
 
 
 static void *ngx_registry_create_conf(ngx_cycle_t *cycle);

@@ -22,7 +22,7 @@
 
 
 typedef struct ngx_registry_s           ngx_registry_t;
-typedef struct ngx_registry_type_s   ngx_registry_type_t;
+typedef struct ngx_registry_type_s      ngx_registry_type_t;
 typedef struct ngx_registry_root_s      ngx_registry_root_t;
 typedef struct ngx_registry_upstream_s  ngx_registry_upstream_t;
 typedef struct ngx_registry_announce_s  ngx_registry_announce_t;
@@ -153,21 +153,12 @@ typedef struct {
                                           ngx_registry_module))
 
 
-/* the handler of "registry", in any context */
-char *ngx_registry_block(ngx_conf_t *cf, ngx_command_t *cmd, void *conf);
-
 ngx_registry_upstream_t *ngx_registry_add_upstream(ngx_conf_t *cf,
     ngx_str_t *name, ngx_uint_t stream);
 
 /* reads the "registry_watch" line in cf->args; logs and returns NULL if bad */
 ngx_registry_watch_t *ngx_registry_add_watch(ngx_conf_t *cf,
     ngx_registry_upstream_t *upstream);
-
-/*
- * For a worker's init_process: waits, for a second at most and once for all
- * callers, until each watch has its first listing or its first failure.
- */
-void ngx_registry_wait(ngx_cycle_t *cycle);
 
 void ngx_registry_set_place(ngx_conf_t *cf, ngx_registry_place_t *place);
 
@@ -186,9 +177,12 @@ ngx_int_t ngx_registry_secret_load(ngx_conf_t *cf,
 ngx_int_t ngx_registry_secret_refresh(ngx_registry_secret_t *secret,
     ngx_err_t *err, ngx_log_t *log);
 
-/* parses and adds a "server" address; logs and returns NGX_ERROR if bad */
+/*
+ * Parses and adds a "server" address; logs and returns NGX_ERROR if it is bad.
+ * The schemes end in NULL, and "" among them stands for none.
+ */
 ngx_int_t ngx_registry_add_server(ngx_conf_t *cf, ngx_registry_t *registry,
-    ngx_str_t *text);
+    ngx_str_t *text, const char **schemes, in_port_t default_port);
 
 
 extern ngx_module_t  ngx_registry_module;

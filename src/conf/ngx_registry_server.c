@@ -10,19 +10,19 @@
 /* "[scheme://]host[:port][/path]", without looking the host up */
 
 
-static const char *ngx_registry_server_parse(ngx_registry_t *registry,
+static const char *ngx_registry_server_parse(const char **schemes,
     ngx_registry_server_t *server);
 static const char *ngx_registry_server_host(ngx_registry_server_t *server,
     u_char *p, u_char *last);
-static ngx_uint_t ngx_registry_server_scheme(ngx_registry_t *registry,
+static ngx_uint_t ngx_registry_server_scheme(const char **schemes,
     ngx_str_t *scheme);
-static void ngx_registry_server_error(ngx_conf_t *cf, ngx_registry_t *registry,
+static void ngx_registry_server_error(ngx_conf_t *cf, const char **schemes,
     ngx_str_t *text, const char *cause);
 
 
 ngx_int_t
 ngx_registry_add_server(ngx_conf_t *cf, ngx_registry_t *registry,
-    ngx_str_t *text)
+    ngx_str_t *text, const char **schemes, in_port_t default_port)
 {
     size_t                  len;
     const char             *cause;
@@ -44,10 +44,12 @@ ngx_registry_add_server(ngx_conf_t *cf, ngx_registry_t *registry,
         return NGX_ERROR;
     }
 
-    cause = ngx_registry_server_parse(registry, s);
+    s->port = default_port;
+
+    cause = ngx_registry_server_parse(schemes, s);
 
     if (cause) {
-        ngx_registry_server_error(cf, registry, text, cause);
+        ngx_registry_server_error(cf, schemes, text, cause);
         return NGX_ERROR;
     }
 
@@ -62,8 +64,7 @@ ngx_registry_add_server(ngx_conf_t *cf, ngx_registry_t *registry,
 
 
 static const char *
-ngx_registry_server_parse(ngx_registry_t *registry,
-    ngx_registry_server_t *server)
+ngx_registry_server_parse(const char **schemes, ngx_registry_server_t *server)
 {
     u_char  *p, *mark, *last;
 
@@ -87,7 +88,7 @@ ngx_registry_server_parse(ngx_registry_t *registry,
         p = mark + 3;
     }
 
-    if (!ngx_registry_server_scheme(registry, &server->scheme)) {
+    if (!ngx_registry_server_scheme(schemes, &server->scheme)) {
         return "";
     }
 
@@ -95,7 +96,6 @@ ngx_registry_server_parse(ngx_registry_t *registry,
 
     server->path.data = mark ? mark : last;
     server->path.len = last - server->path.data;
-    server->port = registry->type->default_port;
 
     return ngx_registry_server_host(server, p, server->path.data);
 }
@@ -151,11 +151,11 @@ ngx_registry_server_host(ngx_registry_server_t *server, u_char *p, u_char *last)
 
 
 static ngx_uint_t
-ngx_registry_server_scheme(ngx_registry_t *registry, ngx_str_t *scheme)
+ngx_registry_server_scheme(const char **schemes, ngx_str_t *scheme)
 {
     const char  **s;
 
-    for (s = registry->type->schemes; *s; s++) {
+    for (s = schemes; *s; s++) {
         if (ngx_strlen(*s) == scheme->len
             && ngx_strncmp(*s, scheme->data, scheme->len) == 0)
         {
@@ -170,7 +170,7 @@ ngx_registry_server_scheme(ngx_registry_t *registry, ngx_str_t *scheme)
 /* an empty cause stands for a wrong scheme */
 
 static void
-ngx_registry_server_error(ngx_conf_t *cf, ngx_registry_t *registry,
+ngx_registry_server_error(ngx_conf_t *cf, const char **schemes,
     ngx_str_t *text, const char *cause)
 {
     u_char       *p, *end, *last, shown[NGX_REGISTRY_MAX_HOST], why[128];
@@ -181,9 +181,9 @@ ngx_registry_server_error(ngx_conf_t *cf, ngx_registry_t *registry,
     last = why + sizeof(why);
     p = ngx_slprintf(why, last, "%s", *cause ? cause : "it must look like");
 
-    for (s = registry->type->schemes; *s && *cause == '\0'; s++) {
+    for (s = schemes; *s && *cause == '\0'; s++) {
         p = ngx_slprintf(p, last, "%s \"%s%shost:port\"",
-                         s == registry->type->schemes ? "" : " or",
+                         s == schemes ? "" : " or",
                          *s, **s ? "://" : "");
     }
 

@@ -5,7 +5,7 @@
 
 
 #include <conf/ngx_registry_check.h>
-#include <conf/ngx_registry_conf.h>
+#include <module/ngx_registry_module.h>
 #include <table/ngx_registry_writer.h>
 
 
@@ -137,29 +137,6 @@ ngx_registry_bind_check(ngx_log_t *log, ngx_registry_watch_t *watch)
                                    "parameter \"%s\" does not apply to "
                                    "registry type \"%V\"",
                                    param, &watch->registry->type->name);
-}
-
-
-ngx_uint_t
-ngx_registry_is_local(ngx_registry_t *registry)
-{
-    ngx_uint_t              i;
-    ngx_registry_ip_t       ip;
-    ngx_registry_server_t  *servers;
-
-    servers = registry->servers.elts;
-
-    for (i = 0; i < registry->servers.nelts; i++) {
-
-        if (ngx_registry_ip_parse(&servers[i].host, &ip) == NGX_OK
-            ? !ngx_registry_ip_loopback(&ip)
-            : ngx_strcasecmp(servers[i].host.data, (u_char *) "localhost") != 0)
-        {
-            return 0;
-        }
-    }
-
-    return 1;
 }
 
 

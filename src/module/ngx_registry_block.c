@@ -5,7 +5,7 @@
 
 
 #include <announce/ngx_registry_announce.h>
-#include <conf/ngx_registry_conf.h>
+#include <module/ngx_registry_module.h>
 #include <table/ngx_registry_writer.h>
 
 
@@ -14,7 +14,6 @@
 
 #define NGX_REGISTRY_MAX_NAME     64
 #define NGX_REGISTRY_MIN_TIMEOUT  200
-#define NGX_REGISTRY_MAX_TIMEOUT  (24 * 60 * 60 * 1000)
 #define NGX_REGISTRY_MIN_POLL     10
 
 
@@ -25,20 +24,10 @@ typedef struct {
 
 
 static ngx_registry_t *ngx_registry_create(ngx_conf_t *cf, ngx_str_t *name);
-static const ngx_registry_type_t *ngx_registry_find_type(ngx_conf_t *cf,
-    ngx_str_t *wanted);
 static char *ngx_registry_directive(ngx_conf_t *cf, ngx_command_t *dummy,
     void *conf);
 static ngx_int_t ngx_registry_finish(ngx_conf_t *cf, ngx_registry_t *registry);
 static char *ngx_registry_servers(ngx_conf_t *cf, ngx_command_t *cmd,
-    void *conf);
-static char *ngx_registry_resolvers(ngx_conf_t *cf, ngx_command_t *cmd,
-    void *conf);
-static char *ngx_registry_time_slot(ngx_conf_t *cf, ngx_command_t *cmd,
-    void *conf);
-static char *ngx_registry_text_slot(ngx_conf_t *cf, ngx_command_t *cmd,
-    void *conf);
-static char *ngx_registry_secret_slot(ngx_conf_t *cf, ngx_command_t *cmd,
     void *conf);
 static char *ngx_registry_zone_size(ngx_conf_t *cf, ngx_command_t *cmd,
     void *conf);
@@ -93,7 +82,7 @@ static ngx_registry_directive_t  ngx_registry_directives[] = {
         0, offsetof(ngx_registry_t, ssl_verify), NULL },
       NGX_REGISTRY_HAS_SSL },
 
-    { { ngx_string("resolver"), NGX_CONF_1MORE, ngx_registry_resolvers,
+    { { ngx_string("resolver"), NGX_CONF_1MORE, ngx_registry_resolver_slot,
         0, 0, NULL },
       0 },
 
@@ -126,13 +115,6 @@ static ngx_registry_directive_t  ngx_registry_directives[] = {
       NGX_REGISTRY_HAS_ELECT },
 
     { ngx_null_command, 0 }
-};
-
-
-/* the types that come in modules of their own */
-
-static const char  *ngx_registry_optional_types[] = {
-    "zookeeper", "postgres", "mysql", NULL
 };
 
 
@@ -230,68 +212,6 @@ ngx_registry_create(ngx_conf_t *cf, ngx_str_t *name)
     ngx_registry_set_place(cf, &registry->place);
 
     return registry;
-}
-
-
-ngx_registry_t *
-ngx_registry_find(ngx_registry_conf_t *rcf, ngx_str_t *name)
-{
-    ngx_uint_t        i;
-    ngx_registry_t  **registries;
-
-    registries = rcf->registries.elts;
-
-    for (i = 0; i < rcf->registries.nelts; i++) {
-        if (ngx_registry_str_eq(&registries[i]->name, name)) {
-            return registries[i];
-        }
-    }
-
-    return NULL;
-}
-
-
-static const ngx_registry_type_t *
-ngx_registry_find_type(ngx_conf_t *cf, ngx_str_t *wanted)
-{
-    u_char         *p, name[NGX_REGISTRY_MAX_NAME];
-    ngx_uint_t      i;
-    ngx_module_t  **modules;
-
-    for (i = 0; ngx_registry_types[i]; i++) {
-        if (ngx_registry_str_eq(&ngx_registry_types[i]->name, wanted)) {
-            return ngx_registry_types[i];
-        }
-    }
-
-    for (i = 0; ngx_registry_optional_types[i]; i++) {
-        if (ngx_strcmp(wanted->data, ngx_registry_optional_types[i]) == 0) {
-            break;
-        }
-    }
-
-    if (ngx_registry_optional_types[i] == NULL) {
-        ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
-                           "unknown registry type \"%V\"", wanted);
-        return NULL;
-    }
-
-    p = ngx_snprintf(name, sizeof(name) - 1, "ngx_registry_%V_module", wanted);
-    *p = '\0';
-
-    modules = cf->cycle->modules;
-
-    for (i = 0; modules[i]; i++) {
-        if (ngx_strcmp(modules[i]->name, name) == 0) {
-            return ((ngx_registry_module_ctx_t *) modules[i]->ctx)->type;
-        }
-    }
-
-    ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
-                       "registry type \"%V\" needs the line "
-                       "\"load_module modules/%s.so;\" before it", wanted,
-                       name);
-    return NULL;
 }
 
 
@@ -410,128 +330,24 @@ ngx_registry_finish(ngx_conf_t *cf, ngx_registry_t *registry)
 static char *
 ngx_registry_servers(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
 {
-    ngx_str_t   *value;
-    ngx_uint_t   i;
-
-    value = cf->args->elts;
-
-    for (i = 1; i < cf->args->nelts; i++) {
-        if (ngx_registry_add_server(cf, conf, &value[i]) != NGX_OK) {
-            return NGX_CONF_ERROR;
-        }
-    }
-
-    return NGX_CONF_OK;
-}
-
-
-static char *
-ngx_registry_resolvers(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
-{
     ngx_registry_t *registry = conf;
 
-    ngx_int_t    rc;
-    ngx_str_t   *value, text;
+    ngx_str_t   *value;
     ngx_uint_t   i;
-    ngx_addr_t  *addr;
 
     value = cf->args->elts;
 
     for (i = 1; i < cf->args->nelts; i++) {
-        addr = ngx_array_push(&registry->resolvers);
-        if (addr == NULL) {
-            return NGX_CONF_ERROR;
-        }
-
-        text = value[i];
-
-        if (text.len > 2 && text.data[0] == '['
-            && text.data[text.len - 1] == ']')
+        if (ngx_registry_add_server(cf, registry, &value[i],
+                                    registry->type->schemes,
+                                    registry->type->default_port)
+            != NGX_OK)
         {
-            text.data++;
-            text.len -= 2;
-        }
-
-        rc = ngx_parse_addr_port(cf->pool, addr, text.data, text.len);
-
-        if (rc != NGX_OK) {
-            ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
-                               "invalid resolver \"%V\", it must be an IP "
-                               "address with an optional port", &value[i]);
             return NGX_CONF_ERROR;
         }
-
-        if (ngx_inet_get_port(addr->sockaddr) == 0) {
-            ngx_inet_set_port(addr->sockaddr, 53);
-        }
     }
 
     return NGX_CONF_OK;
-}
-
-
-static char *
-ngx_registry_time_slot(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
-{
-    ngx_int_t    time;
-    ngx_str_t   *value;
-    ngx_msec_t  *field, *min;
-
-    field = (ngx_msec_t *) ((char *) conf + cmd->offset);
-    min = cmd->post;
-
-    if (*field != NGX_CONF_UNSET_MSEC) {
-        return "is duplicate";
-    }
-
-    value = cf->args->elts;
-    time = ngx_parse_time(&value[1], 0);
-
-    if (time < (ngx_int_t) *min || time > NGX_REGISTRY_MAX_TIMEOUT) {
-        ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
-                           "invalid value \"%V\" in \"%V\" directive, it must "
-                           "be a time from %Mms to 1d",
-                           &value[1], &cmd->name, *min);
-        return NGX_CONF_ERROR;
-    }
-
-    *field = time;
-
-    return NGX_CONF_OK;
-}
-
-
-static char *
-ngx_registry_text_slot(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
-{
-    ngx_str_t  *value;
-
-    value = cf->args->elts;
-
-    if (value[1].len == 0) {
-        return "has an empty value";
-    }
-
-    return ngx_conf_set_str_slot(cf, cmd, conf);
-}
-
-
-static char *
-ngx_registry_secret_slot(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
-{
-    ngx_str_t              *value;
-    ngx_registry_secret_t  *secret;
-
-    secret = (ngx_registry_secret_t *) ((char *) conf + cmd->offset);
-
-    if (secret->path.len) {
-        return "is duplicate";
-    }
-
-    value = cf->args->elts;
-
-    return (ngx_registry_secret_load(cf, secret, &value[1]) == NGX_OK)
-           ? NGX_CONF_OK : NGX_CONF_ERROR;
 }
 
 
@@ -564,74 +380,4 @@ ngx_registry_zone_size(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
     registry->zone_size = size;
 
     return NGX_CONF_OK;
-}
-
-
-void
-ngx_registry_set_place(ngx_conf_t *cf, ngx_registry_place_t *place)
-{
-    ngx_str_t  *name;
-
-    name = &cf->conf_file->file.name;
-
-    place->line = cf->conf_file->line;
-
-    if (name->data == NULL
-        || ngx_registry_conf_str(cf, &place->file, name->data, name->len)
-           != NGX_OK)
-    {
-        ngx_str_set(&place->file, "command line");
-    }
-}
-
-
-ngx_int_t ngx_cdecl
-ngx_registry_conf_error(ngx_log_t *log, ngx_registry_place_t *place,
-    const char *fmt, ...)
-{
-    u_char   *p, text[NGX_MAX_CONF_ERRSTR];
-    va_list   args;
-
-    va_start(args, fmt);
-    p = ngx_vslprintf(text, text + sizeof(text), fmt, args);
-    va_end(args);
-
-    ngx_log_error(NGX_LOG_EMERG, log, 0, "%*s in %V:%ui", p - text, text,
-                  &place->file, place->line);
-
-    return NGX_ERROR;
-}
-
-
-ngx_int_t
-ngx_registry_conf_str(ngx_conf_t *cf, ngx_str_t *dst, u_char *data, size_t len)
-{
-    dst->data = ngx_pnalloc(cf->pool, len + 1);
-    if (dst->data == NULL) {
-        return NGX_ERROR;
-    }
-
-    dst->len = len;
-
-    *ngx_cpymem(dst->data, data, len) = '\0';
-
-    return NGX_OK;
-}
-
-
-ngx_uint_t
-ngx_registry_param_is(ngx_str_t *param, const char *name, ngx_str_t *value)
-{
-    size_t  len;
-
-    len = ngx_strlen(name);
-
-    if (ngx_strncmp(param->data, name, len) != 0) {
-        return 0;
-    }
-
-    value->data = param->data + len;
-    value->len = param->len - len;
-
-    return 1;
 }

@@ -10,6 +10,7 @@
 
 #include <announce/ngx_registry_announce.h>
 #include <conf/ngx_registry_check.h>
+#include <module/ngx_registry_module.h>
 #include <upstream/ngx_registry_balancer.h>
 
 

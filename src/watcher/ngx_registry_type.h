@@ -180,8 +180,4 @@ void ngx_cdecl ngx_registry_feed_failed(ngx_registry_feed_t *feed,
     const char *fmt, ...);
 
 
-/* the types of the main module, ending in NULL */
-extern const ngx_registry_type_t  *ngx_registry_types[];
-
-
 #endif /* _NGX_REGISTRY_TYPE_H_INCLUDED_ */

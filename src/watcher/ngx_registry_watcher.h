@@ -156,13 +156,6 @@ struct ngx_registry_link_ctx_s {
     ngx_registry_container(m, ngx_registry_watch_ctx_t, mirror)
 
 
-/* in the master: has nginx run the watcher as its helper process */
-ngx_int_t ngx_registry_watcher_enlist(ngx_cycle_t *cycle);
-
-ngx_int_t ngx_registry_watcher_start(ngx_cycle_t *cycle);
-void ngx_registry_watcher_stop(void);
-
-
 /* takes the zone over; NGX_DECLINED if a later watcher has it */
 ngx_int_t ngx_registry_link_create(ngx_registry_link_ctx_t *lctx,
     ngx_registry_t *registry, ngx_cycle_t *cycle);

@@ -127,7 +127,8 @@ ngx_registry_kubernetes_pod_server(ngx_conf_t *cf, ngx_registry_t *registry)
                            host, port)
                - text.data;
 
-    return ngx_registry_add_server(cf, registry, &text);
+    return ngx_registry_add_server(cf, registry, &text, registry->type->schemes,
+                                   registry->type->default_port);
 }
 
 
