@@ -9,7 +9,10 @@
 
 
 #include <announce/ngx_registry_publisher.h>
-#include <watcher/ngx_registry_watcher.h>
+#include <net/ngx_registry_io.h>
+#include <net/ngx_registry_lookup.h>
+#include <table/ngx_registry_writer.h>
+#include <watcher/ngx_registry_retry.h>
 
 
 /*

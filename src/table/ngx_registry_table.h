@@ -258,6 +258,7 @@ ngx_registry_table_chunk(ngx_registry_table_t *table, ngx_uint_t *n)
     return NULL;
 }
 
+
 /*
  * For a worker's init_process: waits, for a second at most and once for all
  * callers, until each watch has its first listing or its first failure.

@@ -10,9 +10,7 @@
 /* one registry's session: attempts, failover, contact and silence */
 
 
-#define NGX_REGISTRY_PINGS       5      /* in a session_timeout */
-#define NGX_REGISTRY_BACKOFF_MIN  100
-#define NGX_REGISTRY_BACKOFF_MAX  5000
+#define NGX_REGISTRY_PINGS  5    /* in a session_timeout */
 
 #define ngx_registry_link_ctx_of(l)                                           \
     ngx_registry_container(l, ngx_registry_link_ctx_t, link)
@@ -260,28 +258,6 @@ ngx_registry_link_retry(ngx_registry_link_ctx_t *lctx)
     ngx_registry_timer_set(&lctx->step,
                    (lctx->failures % n)
                    ? 1 : ngx_registry_backoff(registry, lctx->failures / n));
-}
-
-
-ngx_msec_t
-ngx_registry_backoff(ngx_registry_t *registry, ngx_uint_t failures)
-{
-    ngx_msec_t  pause, max;
-
-    max = ngx_min(registry->session_timeout / 2, NGX_REGISTRY_BACKOFF_MAX);
-    max = ngx_max(max, NGX_REGISTRY_BACKOFF_MIN);
-
-    for (pause = NGX_REGISTRY_BACKOFF_MIN; failures > 1; failures--) {
-        if (pause >= max) {
-            break;
-        }
-
-        pause *= 2;
-    }
-
-    pause = ngx_min(pause, max);
-
-    return pause / 2 + (ngx_msec_t) ngx_random() % (pause / 2 + 1);
 }
 
 

@@ -10,8 +10,7 @@
 /* the watcher's lines in the error log */
 
 
-#define NGX_REGISTRY_LOG_AGAIN  (60 * 1000)
-#define NGX_REGISTRY_LOG_KEY    512
+#define NGX_REGISTRY_LOG_KEY  512
 
 
 typedef struct {
@@ -70,23 +69,6 @@ ngx_registry_watch_log(ngx_registry_watch_ctx_t *wctx, ngx_uint_t level,
                   watch->upstream->stream ? "stream " : "",
                   &watch->upstream->name, p - text, text,
                   &watch->registry->name, end - path, path);
-}
-
-
-ngx_uint_t
-ngx_registry_state_level(ngx_registry_state_e state)
-{
-    switch (state) {
-
-    case NGX_REGISTRY_SUSPENDED:
-        return NGX_LOG_WARN;
-
-    case NGX_REGISTRY_DISCONNECTED:
-        return NGX_LOG_ERR;
-
-    default:
-        return NGX_LOG_NOTICE;
-    }
 }
 
 
@@ -224,50 +206,4 @@ ngx_registry_log_previous(void *data, ngx_registry_endpoint_t *ep)
     }
 
     return NGX_OK;
-}
-
-
-void
-ngx_registry_error_set(ngx_registry_error_t *error, const char *fmt,
-    va_list args)
-{
-    u_char     buf[NGX_MAX_ERROR_STR];
-    ngx_str_t  text;
-
-    text.data = buf;
-    text.len = ngx_vslprintf(buf, buf + sizeof(buf), fmt, args) - buf;
-
-    error->len = ngx_registry_text_redact(error->text, sizeof(error->text),
-                                          &text)
-                 - error->text;
-}
-
-
-ngx_uint_t
-ngx_registry_error_due(ngx_registry_logged_t *logged, u_char *text, size_t len)
-{
-    size_t    i, n;
-    u_char    words[NGX_REGISTRY_NOTE_LEN];
-    uint64_t  kind;
-
-    /* times and ports in the text do not make it another error */
-
-    for (i = 0, n = 0; i < len && n < sizeof(words); i++) {
-        if (text[i] < '0' || text[i] > '9') {
-            words[n++] = text[i];
-        }
-    }
-
-    kind = ngx_registry_hash_bytes(words, n, 0) | 1;
-
-    if (kind == logged->kind
-        && ngx_current_msec - logged->time < NGX_REGISTRY_LOG_AGAIN)
-    {
-        return 0;
-    }
-
-    logged->kind = kind;
-    logged->time = ngx_current_msec;
-
-    return 1;
 }

@@ -12,44 +12,18 @@
 #include <net/ngx_registry_io.h>
 #include <net/ngx_registry_lookup.h>
 #include <table/ngx_registry_writer.h>
+#include <watcher/ngx_registry_retry.h>
 #include <watcher/ngx_registry_type.h>
 
 
 /*
- * In the watcher process, each registry has a link.  A link has a feed
- * for each path that it follows, and a watch for each watch.  Feeds fill
- * the watches' mirrors, and a flush writes what changed to the zone.
+ * In the watcher process, each registry has a link.  A link has a feed for
+ * each path that it follows, and the state of each of its watches.  Feeds
+ * fill the watches' mirrors, and a flush writes what changed to the zone.
  */
 
 
-#define NGX_REGISTRY_TICK  100
-
-
 typedef struct ngx_registry_link_ctx_s  ngx_registry_link_ctx_t;
-
-
-typedef enum {
-    NGX_REGISTRY_IDLE = 0,       /* waiting for the next attempt */
-    NGX_REGISTRY_OPENING,
-    NGX_REGISTRY_OPEN,
-    NGX_REGISTRY_FAILED          /* the type has yet to be told to let go */
-} ngx_registry_phase_e;
-
-
-/* the last error of something that is tried again and again */
-
-typedef struct {
-    size_t                     len;
-    u_char                     text[NGX_REGISTRY_NOTE_LEN];
-} ngx_registry_error_t;
-
-
-/* which error was last logged, and when */
-
-typedef struct {
-    uint64_t                   kind;
-    ngx_msec_t                 time;
-} ngx_registry_logged_t;
 
 
 typedef struct {
@@ -225,7 +199,6 @@ void ngx_cdecl ngx_registry_link_log(ngx_registry_link_ctx_t *lctx,
     ngx_uint_t level, const char *fmt, ...);
 void ngx_cdecl ngx_registry_watch_log(ngx_registry_watch_ctx_t *wctx,
     ngx_uint_t level, const char *fmt, ...);
-ngx_uint_t ngx_registry_state_level(ngx_registry_state_e state);
 
 void ngx_registry_log_member(ngx_registry_mirror_t *mirror,
     ngx_registry_row_t *row, ngx_registry_report_e what);
@@ -233,16 +206,6 @@ void ngx_registry_log_member(ngx_registry_mirror_t *mirror,
 /* for the removal of a key that the mirror did not have */
 void ngx_registry_log_stranger(ngx_registry_watch_ctx_t *wctx, ngx_str_t *key,
     ngx_str_t *previous);
-
-void ngx_registry_error_set(ngx_registry_error_t *error, const char *fmt,
-    va_list args);
-
-/* whether the error is news, or was last logged long ago */
-ngx_uint_t ngx_registry_error_due(ngx_registry_logged_t *logged, u_char *text,
-    size_t len);
-
-/* the pause after so many failures in a row, with jitter */
-ngx_msec_t ngx_registry_backoff(ngx_registry_t *registry, ngx_uint_t failures);
 
 
 #endif /* _NGX_REGISTRY_WATCHER_H_INCLUDED_ */
