@@ -266,7 +266,6 @@ static void
 ngx_registry_announcer_send(ngx_registry_announcer_t *ann, ngx_registry_op_e op)
 {
     ngx_registry_publisher_t  *pub;
-    ngx_registry_server_t     *servers;
 
     pub = &ann->pub;
 
@@ -278,9 +277,7 @@ ngx_registry_announcer_send(ngx_registry_announcer_t *ann, ngx_registry_op_e op)
     switch (op) {
 
     case NGX_REGISTRY_OP_CONNECT:
-        servers = ann->registry->servers.elts;
-
-        pub->link.server = &servers[ann->server];
+        ngx_registry_link_set_server(&pub->link, ann->server);
         ann->phase = NGX_REGISTRY_OPEN;
 
         ngx_memzero(pub->link.data, ann->ops->size);

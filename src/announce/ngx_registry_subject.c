@@ -82,7 +82,7 @@ ngx_registry_announcer_locate(ngx_registry_announcer_t *ann)
 
     link = &ann->pub.link;
 
-    ann->lookup = ngx_registry_lookup_start(link, &link->server->host,
+    ann->lookup = ngx_registry_lookup_start(link->log, &link->server->host,
                                             ngx_registry_announcer_resolved,
                                             ann);
     if (ann->lookup == NULL) {

@@ -48,6 +48,14 @@ typedef struct {
 
 
 typedef struct {
+    ngx_registry_secret_t          trusted_certificate;
+    ngx_registry_secret_t          certificate;
+    ngx_registry_secret_t          certificate_key;
+    ngx_flag_t                     verify;
+} ngx_registry_tls_t;
+
+
+typedef struct {
     ngx_str_t                      text;       /* no trailing slash */
     ngx_str_t                      scheme;     /* empty if there is none */
     ngx_str_t                      host;       /* without brackets */
@@ -72,10 +80,7 @@ struct ngx_registry_s {
     ngx_registry_secret_t          password;
     ngx_registry_secret_t          token;
 
-    ngx_registry_secret_t          ssl_trusted_certificate;
-    ngx_registry_secret_t          ssl_certificate;
-    ngx_registry_secret_t          ssl_certificate_key;
-    ngx_flag_t                     ssl_verify;
+    ngx_registry_tls_t             tls;
     ngx_uint_t                     ssl;        /* any "ssl_" directive is set */
 
     ngx_array_t                    resolvers;  /* ngx_addr_t */

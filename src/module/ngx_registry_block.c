@@ -66,20 +66,20 @@ static ngx_registry_directive_t  ngx_registry_directives[] = {
 
     { { ngx_string("ssl_trusted_certificate"), NGX_CONF_TAKE1,
         ngx_registry_secret_slot,
-        0, offsetof(ngx_registry_t, ssl_trusted_certificate), NULL },
+        0, offsetof(ngx_registry_t, tls.trusted_certificate), NULL },
       NGX_REGISTRY_HAS_SSL },
 
     { { ngx_string("ssl_certificate"), NGX_CONF_TAKE1, ngx_registry_secret_slot,
-        0, offsetof(ngx_registry_t, ssl_certificate), NULL },
+        0, offsetof(ngx_registry_t, tls.certificate), NULL },
       NGX_REGISTRY_HAS_SSL },
 
     { { ngx_string("ssl_certificate_key"), NGX_CONF_TAKE1,
         ngx_registry_secret_slot,
-        0, offsetof(ngx_registry_t, ssl_certificate_key), NULL },
+        0, offsetof(ngx_registry_t, tls.certificate_key), NULL },
       NGX_REGISTRY_HAS_SSL },
 
     { { ngx_string("ssl_verify"), NGX_CONF_TAKE1, ngx_conf_set_flag_slot,
-        0, offsetof(ngx_registry_t, ssl_verify), NULL },
+        0, offsetof(ngx_registry_t, tls.verify), NULL },
       NGX_REGISTRY_HAS_SSL },
 
     { { ngx_string("resolver"), NGX_CONF_1MORE, ngx_registry_resolver_slot,
@@ -204,7 +204,7 @@ ngx_registry_create(ngx_conf_t *cf, ngx_str_t *name)
     registry->name = *name;
     registry->session_timeout = NGX_CONF_UNSET_MSEC;
     registry->poll_interval = NGX_CONF_UNSET_MSEC;
-    registry->ssl_verify = NGX_CONF_UNSET;
+    registry->tls.verify = NGX_CONF_UNSET;
     registry->zone_size = NGX_CONF_UNSET_SIZE;
     registry->password.trim = 1;
     registry->token.trim = 1;
@@ -277,7 +277,7 @@ ngx_registry_finish(ngx_conf_t *cf, ngx_registry_t *registry)
     ngx_conf_init_msec_value(registry->session_timeout, 10000);
     ngx_conf_init_msec_value(registry->poll_interval, 1000);
     ngx_conf_init_size_value(registry->zone_size, 32 * 1024 * 1024);
-    ngx_conf_init_value(registry->ssl_verify, 1);
+    ngx_conf_init_value(registry->tls.verify, 1);
 
     has = NULL;
     lacks = NULL;
@@ -286,14 +286,14 @@ ngx_registry_finish(ngx_conf_t *cf, ngx_registry_t *registry)
         has = "password_file";
         lacks = "user";
 
-    } else if (registry->ssl_certificate.path.len
-               && registry->ssl_certificate_key.path.len == 0)
+    } else if (registry->tls.certificate.path.len
+               && registry->tls.certificate_key.path.len == 0)
     {
         has = "ssl_certificate";
         lacks = "ssl_certificate_key";
 
-    } else if (registry->ssl_certificate_key.path.len
-               && registry->ssl_certificate.path.len == 0)
+    } else if (registry->tls.certificate_key.path.len
+               && registry->tls.certificate.path.len == 0)
     {
         has = "ssl_certificate_key";
         lacks = "ssl_certificate";

@@ -37,10 +37,10 @@ static void ngx_registry_curl_deliver(ngx_registry_curl_transfer_t *t);
 
 
 void
-ngx_registry_curl_init(ngx_registry_curl_t *client, ngx_registry_link_t *link,
-    ngx_uint_t max_connections)
+ngx_registry_curl_init(ngx_registry_curl_t *client,
+    ngx_registry_origin_t *origin, ngx_uint_t max_connections)
 {
-    client->link = link;
+    client->origin = origin;
     client->max_connections = max_connections;
 
     ngx_queue_init(&client->sockets);
@@ -49,7 +49,7 @@ ngx_registry_curl_init(ngx_registry_curl_t *client, ngx_registry_link_t *link,
     ngx_queue_init(&client->ready);
 
     ngx_registry_timer_init(&client->timer, ngx_registry_curl_timer_handler,
-                            client, link->log);
+                            client, origin->log);
 }
 
 
@@ -153,9 +153,9 @@ ngx_registry_curl_start(ngx_registry_curl_t *client,
     r->transfer = t;
 
     ngx_registry_timer_init(&t->timer, ngx_registry_curl_expired, t,
-                            client->link->log);
+                            client->origin->log);
     ngx_registry_timer_init(&t->idle_timer, ngx_registry_curl_expired, t,
-                            client->link->log);
+                            client->origin->log);
 
     ngx_queue_insert_tail(&client->waiting, &t->queue);
 
@@ -351,7 +351,7 @@ ngx_registry_curl_watch(ngx_registry_curl_t *client,
     ngx_uint_t  events;
 
     if (s == NULL) {
-        s = ngx_calloc(sizeof(ngx_registry_curl_socket_t), client->link->log);
+        s = ngx_calloc(sizeof(ngx_registry_curl_socket_t), client->origin->log);
         if (s == NULL) {
             return NGX_ERROR;
         }
@@ -364,7 +364,7 @@ ngx_registry_curl_watch(ngx_registry_curl_t *client,
         s->client = client;
         s->io.handler = ngx_registry_curl_io_handler;
         s->io.data = s;
-        s->io.log = client->link->log;
+        s->io.log = client->origin->log;
 
         ngx_queue_insert_tail(&client->sockets, &s->queue);
     }

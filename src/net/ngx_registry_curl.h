@@ -9,13 +9,13 @@
 
 
 #include <net/ngx_registry_io.h>
-#include <watcher/ngx_registry_type.h>
+#include <net/ngx_registry_origin.h>
 
 
 /*
- * An HTTP client for link->server, with the registry's TLS settings, no proxy
- * and no redirects.  Handlers are called from the event loop only, never from
- * inside libcurl or the functions below, and may call any of those functions.
+ * An HTTP client for one origin, with no proxy and no redirects.  Handlers
+ * are called from the event loop only, never from inside libcurl or the
+ * functions below, and may call any of those functions.
  */
 
 
@@ -28,7 +28,7 @@ typedef struct ngx_registry_curl_transfer_s  ngx_registry_curl_transfer_t;
 
 
 typedef struct {
-    ngx_registry_link_t           *link;
+    ngx_registry_origin_t         *origin;
 
     /* further requests wait in order, and their timeouts wait with them */
     ngx_uint_t                     max_connections;
@@ -83,7 +83,7 @@ typedef void (*ngx_registry_curl_handler_pt)(ngx_registry_curl_request_t *r,
 typedef struct {
     const char                    *method;     /* NULL is "GET" */
 
-    /* escaped, with its leading slash; it follows link->server->text */
+    /* escaped, with its leading slash; it follows the server's text */
     ngx_str_t                      uri;
 
     ngx_registry_curl_header_t     headers[NGX_REGISTRY_CURL_HEADERS];
@@ -129,7 +129,7 @@ struct ngx_registry_curl_request_s {
 
 /* for a client that is zeroed or closed; it allocates nothing */
 void ngx_registry_curl_init(ngx_registry_curl_t *client,
-    ngx_registry_link_t *link, ngx_uint_t max_connections);
+    ngx_registry_origin_t *origin, ngx_uint_t max_connections);
 
 /*
  * Cancels every request and closes every connection.  The client stays

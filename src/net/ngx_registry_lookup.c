@@ -170,12 +170,12 @@ ngx_registry_resolver_servers(ngx_registry_resolver_t *resolver,
 
 
 ngx_registry_lookup_t *
-ngx_registry_lookup_start(ngx_registry_link_t *link, ngx_str_t *host,
+ngx_registry_lookup_start(ngx_log_t *log, ngx_str_t *host,
     ngx_registry_lookup_pt handler, void *data)
 {
     ngx_registry_resolver_t  *resolver;
 
-    resolver = ngx_registry_resolver_create(NULL, link->log);
+    resolver = ngx_registry_resolver_create(NULL, log);
     if (resolver == NULL) {
         return NULL;
     }
@@ -426,16 +426,16 @@ ngx_registry_lookup_compare(const void *a, const void *b)
 /* an address that hangs uses up the attempt, so each comes first in turn */
 
 ngx_uint_t
-ngx_registry_lookup_order(ngx_registry_link_t *link, ngx_registry_ip_t *dst,
-    ngx_registry_ip_t *ips, ngx_uint_t n)
+ngx_registry_lookup_order(ngx_uint_t *turn, ngx_uint_t servers,
+    ngx_registry_ip_t *dst, ngx_registry_ip_t *ips, ngx_uint_t n)
 {
     ngx_uint_t  i, round;
 
-    if (link->turn == 0) {
-        link->turn = (ngx_uint_t) ngx_random();
+    if (*turn == 0) {
+        *turn = (ngx_uint_t) ngx_random();
     }
 
-    round = link->turn++ / link->registry->servers.nelts;
+    round = (*turn)++ / servers;
 
     for (i = 0; i < n && i < NGX_REGISTRY_MAX_IPS; i++) {
         dst[i] = ips[(round + i) % n];

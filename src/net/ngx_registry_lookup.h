@@ -8,7 +8,7 @@
 #define _NGX_REGISTRY_LOOKUP_H_INCLUDED_
 
 
-#include <watcher/ngx_registry_type.h>
+#include <conf/ngx_registry.h>
 
 
 /* name lookups that do not block, with the hosts file and search domains */
@@ -27,14 +27,15 @@ typedef void (*ngx_registry_lookup_pt)(void *data, ngx_registry_ip_t *ips,
 
 
 /* asks the system's name servers; the host may be an IP address */
-ngx_registry_lookup_t *ngx_registry_lookup_start(ngx_registry_link_t *link,
+ngx_registry_lookup_t *ngx_registry_lookup_start(ngx_log_t *log,
     ngx_str_t *host, ngx_registry_lookup_pt handler, void *data);
 
 /*
  * Once in an attempt: copies up to NGX_REGISTRY_MAX_IPS of the server's
  * addresses in the order to try them, last first, and returns how many.
+ * The turn starts as 0, and counts the attempts on all of the servers.
  */
-ngx_uint_t ngx_registry_lookup_order(ngx_registry_link_t *link,
+ngx_uint_t ngx_registry_lookup_order(ngx_uint_t *turn, ngx_uint_t servers,
     ngx_registry_ip_t *dst, ngx_registry_ip_t *ips, ngx_uint_t n);
 
 /* for a lookup whose handler has not been called */

@@ -56,7 +56,7 @@ ngx_registry_transfer_create(ngx_registry_curl_t *client,
     size_t                         max;
     ngx_registry_curl_transfer_t  *t;
 
-    t = ngx_calloc(sizeof(ngx_registry_curl_transfer_t), client->link->log);
+    t = ngx_calloc(sizeof(ngx_registry_curl_transfer_t), client->origin->log);
     if (t == NULL) {
         *error = "out of memory";
         return NULL;
@@ -140,7 +140,7 @@ ngx_registry_transfer_setup(ngx_registry_curl_transfer_t *t,
         return "libcurl could not prepare the request";
     }
 
-    if (ngx_strcmp(t->client->link->server->scheme.data, "https") == 0
+    if (ngx_strcmp(t->client->origin->server->scheme.data, "https") == 0
         && !ngx_registry_transfer_set_tls(t))
     {
         return "libcurl does not support the TLS settings";
@@ -194,18 +194,18 @@ ngx_registry_transfer_set_common(ngx_registry_curl_transfer_t *t)
 static ngx_uint_t
 ngx_registry_transfer_set_url(ngx_registry_curl_transfer_t *t, ngx_str_t *uri)
 {
-    u_char               *url;
-    ngx_uint_t            ok;
-    ngx_registry_link_t  *link;
+    u_char                 *url;
+    ngx_uint_t              ok;
+    ngx_registry_origin_t  *origin;
 
-    link = t->client->link;
+    origin = t->client->origin;
 
-    url = ngx_alloc(link->server->text.len + uri->len + 1, link->log);
+    url = ngx_alloc(origin->server->text.len + uri->len + 1, origin->log);
     if (url == NULL) {
         return 0;
     }
 
-    (void) ngx_sprintf(url, "%V%V%Z", &link->server->text, uri);
+    (void) ngx_sprintf(url, "%V%V%Z", &origin->server->text, uri);
 
     ok = ngx_registry_transfer_set(t, URL, (char *) url);
 
@@ -259,13 +259,13 @@ ngx_registry_transfer_set_body(ngx_registry_curl_transfer_t *t,
 static ngx_uint_t
 ngx_registry_transfer_set_tls(ngx_registry_curl_transfer_t *t)
 {
-    ngx_registry_t  *registry;
+    ngx_registry_tls_t  *tls;
 
-    registry = t->client->link->registry;
+    tls = t->client->origin->tls;
 
     /* the system's authorities would be trusted beside the given ones */
 
-    if ((registry->ssl_trusted_certificate.path.len || !registry->ssl_verify)
+    if ((tls->trusted_certificate.path.len || !tls->verify)
         && !(ngx_registry_transfer_set(t, CAINFO, NULL)
              && ngx_registry_transfer_set(t, CAPATH, NULL)))
     {
@@ -276,15 +276,15 @@ ngx_registry_transfer_set_tls(ngx_registry_curl_transfer_t *t)
 
     return ngx_registry_transfer_set(t, KEYPASSWD, "")
            && ngx_registry_transfer_set(t, SSL_VERIFYPEER,
-                                        registry->ssl_verify ? 1L : 0L)
+                                        tls->verify ? 1L : 0L)
            && ngx_registry_transfer_set(t, SSL_VERIFYHOST,
-                                        registry->ssl_verify ? 2L : 0L)
+                                        tls->verify ? 2L : 0L)
            && ngx_registry_transfer_set_blob(t, CURLOPT_CAINFO_BLOB,
-                                           &registry->ssl_trusted_certificate)
+                                           &tls->trusted_certificate)
            && ngx_registry_transfer_set_blob(t, CURLOPT_SSLCERT_BLOB,
-                                             &registry->ssl_certificate)
+                                             &tls->certificate)
            && ngx_registry_transfer_set_blob(t, CURLOPT_SSLKEY_BLOB,
-                                             &registry->ssl_certificate_key);
+                                             &tls->certificate_key);
 }
 
 
@@ -295,7 +295,7 @@ ngx_registry_transfer_set_blob(ngx_registry_curl_transfer_t *t,
     ngx_str_t         *value;
     struct curl_blob   blob;
 
-    value = ngx_registry_link_secret(t->client->link, secret);
+    value = t->client->origin->secret(t->client->origin, secret);
 
     if (value->len == 0) {
         return 1;
@@ -322,7 +322,8 @@ ngx_registry_transfer_add_header(ngx_registry_curl_transfer_t *t,
         value = &none;
     }
 
-    line = ngx_alloc(ngx_strlen(start) + value->len + 1, t->client->link->log);
+    line = ngx_alloc(ngx_strlen(start) + value->len + 1,
+                     t->client->origin->log);
     if (line == NULL) {
         return 0;
     }

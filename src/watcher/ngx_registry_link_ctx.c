@@ -23,6 +23,8 @@ static void ngx_registry_link_tick(ngx_event_t *ev);
 static ngx_uint_t ngx_registry_link_silent(ngx_registry_link_ctx_t *lctx);
 static void ngx_registry_link_enter(ngx_registry_link_ctx_t *lctx,
     ngx_registry_state_e state);
+static ngx_str_t *ngx_registry_link_origin_secret(ngx_registry_origin_t *origin,
+    ngx_registry_secret_t *secret);
 static void ngx_registry_link_check_secrets(ngx_registry_link_ctx_t *lctx);
 static void ngx_cdecl ngx_registry_link_secret_failed(
     ngx_registry_link_ctx_t *lctx, const char *fmt, ...);
@@ -199,7 +201,6 @@ ngx_registry_link_step(ngx_event_t *ev)
     ngx_queue_t              *q;
     ngx_registry_t           *registry;
     ngx_registry_link_ctx_t  *lctx;
-    ngx_registry_server_t    *servers;
 
     lctx = ev->data;
     registry = lctx->link.registry;
@@ -207,10 +208,8 @@ ngx_registry_link_step(ngx_event_t *ev)
     switch (lctx->phase) {
 
     case NGX_REGISTRY_IDLE:
-        servers = registry->servers.elts;
-
         if (registry->servers.nelts) {
-            lctx->link.server = &servers[lctx->server];
+            ngx_registry_link_set_server(&lctx->link, lctx->server);
         }
 
         lctx->phase = NGX_REGISTRY_OPENING;
@@ -238,6 +237,22 @@ ngx_registry_link_step(ngx_event_t *ev)
     default:
         break;
     }
+}
+
+
+void
+ngx_registry_link_set_server(ngx_registry_link_t *link, ngx_uint_t index)
+{
+    ngx_registry_server_t  *servers;
+
+    servers = link->registry->servers.elts;
+
+    link->server = &servers[index];
+
+    link->origin.server = link->server;
+    link->origin.tls = &link->registry->tls;
+    link->origin.log = link->log;
+    link->origin.secret = ngx_registry_link_origin_secret;
 }
 
 
@@ -511,6 +526,15 @@ ngx_registry_link_secret(ngx_registry_link_t *link,
 }
 
 
+static ngx_str_t *
+ngx_registry_link_origin_secret(ngx_registry_origin_t *origin,
+    ngx_registry_secret_t *secret)
+{
+    return ngx_registry_link_secret(
+           ngx_registry_container(origin, ngx_registry_link_t, origin), secret);
+}
+
+
 /* a link that stays up may never ask for them again */
 
 static void
@@ -524,9 +548,9 @@ ngx_registry_link_check_secrets(ngx_registry_link_ctx_t *lctx)
 
     (void) ngx_registry_link_secret(link, &registry->password);
     (void) ngx_registry_link_secret(link, &registry->token);
-    (void) ngx_registry_link_secret(link, &registry->ssl_trusted_certificate);
-    (void) ngx_registry_link_secret(link, &registry->ssl_certificate);
-    (void) ngx_registry_link_secret(link, &registry->ssl_certificate_key);
+    (void) ngx_registry_link_secret(link, &registry->tls.trusted_certificate);
+    (void) ngx_registry_link_secret(link, &registry->tls.certificate);
+    (void) ngx_registry_link_secret(link, &registry->tls.certificate_key);
 }
 
 

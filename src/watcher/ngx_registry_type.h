@@ -9,6 +9,7 @@
 
 
 #include <conf/ngx_registry.h>
+#include <net/ngx_registry_origin.h>
 
 
 /*
@@ -59,6 +60,7 @@ struct ngx_registry_link_s {
     ngx_registry_t                *registry;
     ngx_registry_server_t         *server;   /* of this attempt, or NULL */
     ngx_log_t                     *log;
+    ngx_registry_origin_t          origin;   /* that server, for a client */
     void                          *data;     /* link_size bytes, zeroed once */
 
     /* from one attempt to the next */
@@ -140,6 +142,14 @@ struct ngx_registry_type_s {
     const ngx_registry_publisher_ops_t   *pub;
     const void                           *driver;  /* tells those types apart */
 };
+
+
+#define ngx_registry_client_link(client)                                      \
+    ngx_registry_container((client)->origin, ngx_registry_link_t, origin)
+
+
+/* for the caller of connect() */
+void ngx_registry_link_set_server(ngx_registry_link_t *link, ngx_uint_t index);
 
 
 /*

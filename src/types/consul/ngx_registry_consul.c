@@ -146,9 +146,10 @@ ngx_registry_consul_connect(ngx_registry_link_t *link)
 {
     ngx_registry_consul_t  *consul = link->data;
 
-    ngx_registry_curl_init(&consul->blocking, link,
+    ngx_registry_curl_init(&consul->blocking, &link->origin,
                            NGX_REGISTRY_CONSUL_BLOCKING);
-    ngx_registry_curl_init(&consul->polling, link, NGX_REGISTRY_CONSUL_POLLING);
+    ngx_registry_curl_init(&consul->polling, &link->origin,
+                           NGX_REGISTRY_CONSUL_POLLING);
     ngx_queue_init(&consul->feeds);
 
     consul->nfeeds = 0;
@@ -239,14 +240,15 @@ ngx_registry_consul_send(ngx_registry_curl_t *client,
     ngx_registry_curl_request_t *r, ngx_registry_curl_options_t *options,
     ngx_registry_buf_t *uri)
 {
-    ngx_registry_t  *registry;
+    ngx_registry_t       *registry;
+    ngx_registry_link_t  *link;
 
-    registry = client->link->registry;
+    link = ngx_registry_client_link(client);
+    registry = link->registry;
 
     ngx_registry_rest_param(uri, "dc", &registry->datacenter);
     ngx_registry_rest_token(options, "X-Consul-Token: ",
-                            ngx_registry_link_secret(client->link,
-                                                     &registry->token));
+                            ngx_registry_link_secret(link, &registry->token));
     ngx_registry_rest_start(client, r, options, uri);
 }
 

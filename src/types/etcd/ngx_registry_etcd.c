@@ -49,7 +49,8 @@ ngx_registry_etcd_connect(ngx_registry_link_t *link)
     ngx_queue_init(&etcd->parked);
     ngx_queue_init(&etcd->feeds);
 
-    ngx_registry_curl_init(&etcd->client, link, NGX_REGISTRY_ETCD_CONNECTIONS);
+    ngx_registry_curl_init(&etcd->client, &link->origin,
+                           NGX_REGISTRY_ETCD_CONNECTIONS);
     ngx_registry_etcd_list_init(etcd);
     ngx_registry_etcd_call_init(etcd, &etcd->ping, "/v3/kv/range",
                                 ngx_registry_etcd_pinged, NULL);

@@ -11,6 +11,7 @@
 #include <base/ngx_registry_json.h>
 #include <net/ngx_registry_curl.h>
 #include <types/etcd/ngx_registry_etcd_parse.h>
+#include <watcher/ngx_registry_type.h>
 
 
 /* the watch, the listings, and one for every other call */

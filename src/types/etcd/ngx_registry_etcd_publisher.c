@@ -102,7 +102,8 @@ ngx_registry_etcd_publisher_connect(ngx_registry_publisher_t *pub)
     etcd->link = &pub->link;
 
     ngx_queue_init(&etcd->parked);
-    ngx_registry_curl_init(&etcd->client, etcd->link, NGX_REGISTRY_POSTS + 1);
+    ngx_registry_curl_init(&etcd->client, &pub->link.origin,
+                           NGX_REGISTRY_POSTS + 1);
 
     ngx_registry_etcd_login(etcd);
 

@@ -78,7 +78,7 @@ ngx_registry_kubernetes_init_conf(ngx_conf_t *cf, ngx_registry_t *registry)
     }
 
     if (registry->token.path.len == 0
-        && registry->ssl_certificate.path.len == 0)
+        && registry->tls.certificate.path.len == 0)
     {
         registry->token.trim = 1;
 
@@ -90,11 +90,11 @@ ngx_registry_kubernetes_init_conf(ngx_conf_t *cf, ngx_registry_t *registry)
         }
     }
 
-    if (registry->ssl_trusted_certificate.path.len) {
+    if (registry->tls.trusted_certificate.path.len) {
         return NGX_OK;
     }
 
-    return ngx_registry_secret_load(cf, &registry->ssl_trusted_certificate,
+    return ngx_registry_secret_load(cf, &registry->tls.trusted_certificate,
                                     &ngx_registry_kubernetes_pod_ca);
 }
 
@@ -193,9 +193,9 @@ ngx_registry_kubernetes_connect(ngx_registry_link_t *link)
 {
     ngx_registry_kubernetes_t  *kube = link->data;
 
-    ngx_registry_curl_init(&kube->watches, link,
+    ngx_registry_curl_init(&kube->watches, &link->origin,
                            NGX_REGISTRY_KUBERNETES_CONNECTIONS);
-    ngx_registry_curl_init(&kube->probes, link, 1);
+    ngx_registry_curl_init(&kube->probes, &link->origin, 1);
     ngx_queue_init(&kube->namespaces);
 
     kube->up = 0;

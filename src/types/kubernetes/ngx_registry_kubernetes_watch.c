@@ -63,7 +63,7 @@ ngx_registry_namespace_create(ngx_registry_curl_t *client, ngx_str_t *name)
 {
     ngx_registry_namespace_t  *ns;
 
-    ns = ngx_calloc(sizeof(ngx_registry_namespace_t), client->link->log);
+    ns = ngx_calloc(sizeof(ngx_registry_namespace_t), client->origin->log);
     if (ns == NULL) {
         return NULL;
     }
@@ -76,7 +76,7 @@ ngx_registry_namespace_create(ngx_registry_curl_t *client, ngx_str_t *name)
     ngx_registry_buf_init(&ns->version, NGX_REGISTRY_NAMESPACE_MAX_VERSION);
     ngx_registry_buf_init(&ns->line, NGX_REGISTRY_NAMESPACE_MAX_EVENT);
     ngx_registry_timer_init(&ns->timer, ngx_registry_namespace_resume, ns,
-                            client->link->log);
+                            client->origin->log);
 
     return ns;
 }
@@ -223,7 +223,8 @@ ngx_registry_namespace_list(ngx_registry_namespace_t *ns, ngx_str_t *token)
     ngx_registry_rest_number(&uri, "limit", NGX_REGISTRY_NAMESPACE_PAGE);
     ngx_registry_rest_param(&uri, "continue", token);
 
-    ngx_registry_kubernetes_options(&options, ns->client->link,
+    ngx_registry_kubernetes_options(&options,
+                                    ngx_registry_client_link(ns->client),
                                     ngx_registry_namespace_listed, ns);
     ngx_registry_rest_start(ns->client, &ns->request, &options, &uri);
 }
@@ -335,7 +336,7 @@ ngx_registry_namespace_watch(ngx_registry_namespace_t *ns)
     ngx_registry_link_t          *link;
     ngx_registry_curl_options_t   options;
 
-    link = ns->client->link;
+    link = ngx_registry_client_link(ns->client);
     seconds = ngx_max(ngx_registry_rest_wait(link) / 1000, 1);
 
     version.data = ns->version.data;
@@ -501,7 +502,8 @@ ngx_registry_namespace_watched(ngx_registry_curl_request_t *r,
     ngx_registry_namespace_t  *ns = r->data;
 
     if (reply->error) {
-        ngx_registry_link_failed(ns->client->link, "%s", reply->cause);
+        ngx_registry_link_failed(ngx_registry_client_link(ns->client), "%s",
+                                 reply->cause);
 
     } else if (reply->status != 200) {
         ngx_registry_namespace_refused(ns, reply);
@@ -519,7 +521,7 @@ ngx_registry_namespace_refused(ngx_registry_namespace_t *ns,
     ngx_registry_link_t  *link;
     u_char                cause[NGX_REGISTRY_REST_CAUSE_LEN];
 
-    link = ns->client->link;
+    link = ngx_registry_client_link(ns->client);
 
     /* the watch's version, or the next page's, is too old */
 

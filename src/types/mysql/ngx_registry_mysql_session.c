@@ -82,7 +82,7 @@ ngx_registry_mysql_options(ngx_registry_mysql_session_t *s)
 
     m = s->mysql;
     ssl = (s->registry->ssl != 0);
-    verify = (ssl && s->registry->ssl_verify);
+    verify = (ssl && s->registry->tls.verify);
     tcp = MYSQL_PROTOCOL_TCP;
     off = 0;
 

@@ -175,9 +175,9 @@ ngx_registry_nacos_connect(ngx_registry_link_t *link)
 
     ngx_memzero(nacos, sizeof(ngx_registry_nacos_t));
 
-    ngx_registry_curl_init(&nacos->listings, link,
+    ngx_registry_curl_init(&nacos->listings, &link->origin,
                            NGX_REGISTRY_NACOS_CONNECTIONS);
-    ngx_registry_curl_init(&nacos->session, link, 2);
+    ngx_registry_curl_init(&nacos->session, &link->origin, 2);
     ngx_registry_buf_init(&nacos->token, NGX_REGISTRY_NACOS_MAX_TOKEN);
     ngx_registry_timer_init(&nacos->renewal, ngx_registry_nacos_login, link,
                             link->log);
@@ -416,7 +416,7 @@ ngx_registry_nacos_ask(ngx_registry_curl_t *client,
     ngx_registry_nacos_t         *nacos;
     ngx_registry_curl_options_t   options;
 
-    link = client->link;
+    link = ngx_registry_client_link(client);
     nacos = link->data;
 
     if (!call->second) {

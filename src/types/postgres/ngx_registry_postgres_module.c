@@ -156,7 +156,7 @@ ngx_registry_postgres_open(ngx_registry_sql_conn_t *conn)
 
     /* libpq would block to look the name up */
 
-    p->lookup = ngx_registry_lookup_start(link, &link->server->host,
+    p->lookup = ngx_registry_lookup_start(link->log, &link->server->host,
                                           ngx_registry_postgres_resolved, p);
 
     return p->lookup ? NGX_OK : NGX_ERROR;
@@ -170,7 +170,9 @@ ngx_registry_postgres_resolved(void *data, ngx_registry_ip_t *ips, ngx_uint_t n,
     ngx_registry_postgres_t  *p = data;
 
     p->lookup = NULL;
-    p->nips = ngx_registry_lookup_order(p->conn->link, p->ips, ips, n);
+    p->nips = ngx_registry_lookup_order(&p->conn->link->turn,
+                                        p->conn->link->registry->servers.nelts,
+                                        p->ips, ips, n);
 
     if (n == 0) {
         ngx_registry_postgres_finish(p, error ? error
@@ -246,7 +248,7 @@ ngx_registry_postgres_start(ngx_registry_postgres_t *p, const char *ip,
         "UTF8",
         "disable",
         !registry->ssl ? "disable"
-                       : (registry->ssl_verify ? "verify-full" : "require"),
+                       : (registry->tls.verify ? "verify-full" : "require"),
         ngx_registry_postgres_path(p->tls.authority),
         ngx_registry_postgres_path(p->tls.certificate),
         ngx_registry_postgres_path(p->tls.key),

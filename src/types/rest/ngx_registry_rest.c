@@ -84,17 +84,20 @@ ngx_registry_rest_start(ngx_registry_curl_t *client,
     ngx_registry_curl_request_t *r, ngx_registry_curl_options_t *options,
     ngx_registry_buf_t *uri)
 {
+    ngx_registry_link_t  *link;
+
+    link = ngx_registry_client_link(client);
+
     options->uri.data = uri->data;
     options->uri.len = uri->len;
 
     if (uri->failed) {
-        ngx_registry_link_failed(client->link, "cannot send a request: %s",
+        ngx_registry_link_failed(link, "cannot send a request: %s",
                                  uri->overflow ? "its URI is too long"
                                                : "out of memory");
 
     } else if (ngx_registry_curl_start(client, r, options) != NGX_OK) {
-        ngx_registry_link_failed(client->link, "cannot send a request: %s",
-                                 r->error);
+        ngx_registry_link_failed(link, "cannot send a request: %s", r->error);
     }
 
     ngx_registry_buf_free(uri);

@@ -10,6 +10,7 @@
 
 #include <net/ngx_registry_curl.h>
 #include <types/rest/ngx_registry_rest_parse.h>
+#include <watcher/ngx_registry_type.h>
 
 
 /* what the types that ask for JSON documents over HTTP have in common */

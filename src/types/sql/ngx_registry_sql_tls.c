@@ -28,8 +28,8 @@ ngx_registry_sql_tls_conf(ngx_conf_t *cf, ngx_registry_t *registry)
 {
     ngx_str_t  *path;
 
-    if (!registry->ssl || !registry->ssl_verify
-        || registry->ssl_trusted_certificate.path.len)
+    if (!registry->ssl || !registry->tls.verify
+        || registry->tls.trusted_certificate.path.len)
     {
         return NGX_OK;
     }
@@ -37,7 +37,7 @@ ngx_registry_sql_tls_conf(ngx_conf_t *cf, ngx_registry_t *registry)
     for (path = ngx_registry_sql_authorities; path->len; path++) {
         if (access((char *) path->data, R_OK) == 0) {
             return ngx_registry_secret_load(cf,
-                                            &registry->ssl_trusted_certificate,
+                                            &registry->tls.trusted_certificate,
                                             path);
         }
     }
@@ -59,23 +59,23 @@ ngx_registry_sql_tls_open(ngx_registry_sql_tls_t *tls,
 
     /* both libraries verify the server whenever they are given authorities */
 
-    if (registry->ssl_verify
+    if (registry->tls.verify
         && ngx_registry_sql_file_open(&tls->authority, link,
-                                      &registry->ssl_trusted_certificate)
+                                      &registry->tls.trusted_certificate)
            != NGX_OK)
     {
         return NGX_ERROR;
     }
 
     if (ngx_registry_sql_file_open(&tls->certificate, link,
-                                   &registry->ssl_certificate)
+                                   &registry->tls.certificate)
         != NGX_OK)
     {
         return NGX_ERROR;
     }
 
     return ngx_registry_sql_file_open(&tls->key, link,
-                                      &registry->ssl_certificate_key);
+                                      &registry->tls.certificate_key);
 }
 
 

@@ -77,7 +77,7 @@ ngx_registry_zookeeper_open(ngx_registry_zookeeper_client_t *client,
     client->session = session ? *session : none;
     client->expired = 0;
 
-    client->lookup = ngx_registry_lookup_start(client->link,
+    client->lookup = ngx_registry_lookup_start(client->link->log,
                                                &client->link->server->host,
                                                ngx_registry_zookeeper_resolved,
                                                client);
@@ -93,7 +93,9 @@ ngx_registry_zookeeper_resolved(void *data, ngx_registry_ip_t *ips,
     ngx_registry_zookeeper_client_t  *client = data;
 
     client->lookup = NULL;
-    client->nips = ngx_registry_lookup_order(client->link, client->ips, ips, n);
+    client->nips = ngx_registry_lookup_order(&client->link->turn,
+                                     client->link->registry->servers.nelts,
+                                     client->ips, ips, n);
 
     if (n == 0) {
         client->handler(client, error ? error : "the name has no address");
