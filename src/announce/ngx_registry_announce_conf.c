@@ -432,7 +432,7 @@ ngx_registry_announce_finish(ngx_conf_t *cf, ngx_registry_t *registry)
     ngx_registry_reason_e                reason;
     const ngx_registry_publisher_ops_t  *ops;
 
-    ops = registry->type->pub;
+    ops = registry->type->publisher;
     line = registry->announce->lines.elts;
 
     for (i = 0; i < registry->announce->lines.nelts; i++) {

@@ -44,7 +44,7 @@ ngx_registry_announcer_start(ngx_registry_announcer_t *ann,
 
     ann->registry = link->registry;
     ann->announce = link->registry->announce;
-    ann->ops = link->registry->type->pub;
+    ann->ops = link->registry->type->publisher;
 
     ann->pub.link.registry = link->registry;
     ann->pub.link.log = link->log;

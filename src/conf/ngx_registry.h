@@ -21,6 +21,9 @@
 /* the configuration, which every process has */
 
 
+#define NGX_REGISTRY_IDENTITY  4
+
+
 typedef struct ngx_registry_s           ngx_registry_t;
 typedef struct ngx_registry_type_s      ngx_registry_type_t;
 typedef struct ngx_registry_root_s      ngx_registry_root_t;
@@ -85,10 +88,13 @@ struct ngx_registry_s {
 
     ngx_array_t                    resolvers;  /* ngx_addr_t */
 
-    ngx_str_t                      name_space;
-    ngx_str_t                      datacenter;
-    ngx_str_t                      schema;
-    ngx_str_t                      query;
+    void                          *type_conf;  /* the type's own directives */
+
+    /*
+     * What tells, beside the servers, which data they are asked for.  It goes
+     * into the ids of snapshots, so a released type keeps its positions.
+     */
+    ngx_str_t                      identity[NGX_REGISTRY_IDENTITY];
 
     size_t                         zone_size;
     ngx_shm_zone_t                *zone;

@@ -169,10 +169,12 @@ ngx_registry_watch_id(ngx_registry_watch_t *watch)
 
     id = ngx_registry_id_add(id, &registry->name);
     id = ngx_registry_id_add(id, &registry->type->name);
-    id = ngx_registry_id_add(id, &registry->name_space);
-    id = ngx_registry_id_add(id, &registry->datacenter);
-    id = ngx_registry_id_add(id, &registry->schema);
-    id = ngx_registry_id_add(id, &registry->query);
+
+    /* the empty ones change the id too */
+
+    for (i = 0; i < NGX_REGISTRY_IDENTITY; i++) {
+        id = ngx_registry_id_add(id, &registry->identity[i]);
+    }
 
     id = ngx_registry_id_add(id, &watch->upstream->name);
     id = ngx_registry_id_add(id, &watch->policy.path);

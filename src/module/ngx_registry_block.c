@@ -86,22 +86,6 @@ static ngx_registry_directive_t  ngx_registry_directives[] = {
         0, 0, NULL },
       0 },
 
-    { { ngx_string("namespace"), NGX_CONF_TAKE1, ngx_registry_text_slot,
-        0, offsetof(ngx_registry_t, name_space), NULL },
-      NGX_REGISTRY_HAS_NAMESPACE },
-
-    { { ngx_string("datacenter"), NGX_CONF_TAKE1, ngx_registry_text_slot,
-        0, offsetof(ngx_registry_t, datacenter), NULL },
-      NGX_REGISTRY_HAS_DATACENTER },
-
-    { { ngx_string("schema"), NGX_CONF_TAKE1, ngx_registry_text_slot,
-        0, offsetof(ngx_registry_t, schema), NULL },
-      NGX_REGISTRY_HAS_SQL },
-
-    { { ngx_string("query"), NGX_CONF_TAKE1, ngx_registry_text_slot,
-        0, offsetof(ngx_registry_t, query), NULL },
-      NGX_REGISTRY_HAS_SQL },
-
     { { ngx_string("zone_size"), NGX_CONF_TAKE1, ngx_registry_zone_size,
         0, 0, NULL },
       0 },
@@ -136,6 +120,13 @@ ngx_registry_block(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
     registry->type = ngx_registry_find_type(cf, &value[2]);
     if (registry->type == NULL) {
         return NGX_CONF_ERROR;
+    }
+
+    if (registry->type->conf_size) {
+        registry->type_conf = ngx_pcalloc(cf->pool, registry->type->conf_size);
+        if (registry->type_conf == NULL) {
+            return NGX_CONF_ERROR;
+        }
     }
 
     save = *cf;
@@ -222,6 +213,7 @@ ngx_registry_directive(ngx_conf_t *cf, ngx_command_t *dummy, void *conf)
 
     char                      *rv;
     ngx_str_t                 *value;
+    ngx_command_t             *cmd;
     ngx_registry_directive_t  *d;
 
     value = cf->args->elts;
@@ -237,22 +229,33 @@ ngx_registry_directive(ngx_conf_t *cf, ngx_command_t *dummy, void *conf)
     }
 
     if (d->command.name.len == 0) {
-        rv = "is unknown in a \"registry\" block";
+        cmd = ngx_registry_type_command(registry->type, &value[0]);
+        conf = registry->type_conf;
 
-    } else if (d->needs && !(registry->type->flags & d->needs)) {
+    } else {
+        cmd = (d->needs & ~registry->type->flags) ? NULL : &d->command;
+    }
+
+    if (cmd == NULL
+        && (d->command.name.len || ngx_registry_any_type_takes(&value[0])))
+    {
         ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
                            "\"%V\" directive does not apply to registry type "
                            "\"%V\"", &value[0], &registry->type->name);
         return NGX_CONF_ERROR;
+    }
+
+    if (cmd == NULL) {
+        rv = "is unknown in a \"registry\" block";
 
     } else if (cf->args->nelts < 2
-               || (cf->args->nelts > 2 && d->command.type == NGX_CONF_TAKE1))
+               || (cf->args->nelts > 2 && cmd->type == NGX_CONF_TAKE1))
     {
         rv = "has an invalid number of arguments";
 
     } else {
         registry->ssl |= (d->needs == NGX_REGISTRY_HAS_SSL);
-        rv = d->command.set(cf, &d->command, registry);
+        rv = cmd->set(cf, cmd, conf);
     }
 
     if (rv == NGX_CONF_OK || rv == NGX_CONF_ERROR) {

@@ -19,6 +19,12 @@ char *ngx_registry_block(ngx_conf_t *cf, ngx_command_t *cmd, void *conf);
 const ngx_registry_type_t *ngx_registry_find_type(ngx_conf_t *cf,
     ngx_str_t *wanted);
 
+/* one of the type's own directives, or NULL */
+ngx_command_t *ngx_registry_type_command(const ngx_registry_type_t *type,
+    ngx_str_t *name);
+
+ngx_uint_t ngx_registry_any_type_takes(ngx_str_t *directive);
+
 /* gives each watch its registry, once all of them are declared */
 ngx_int_t ngx_registry_bind_watches(ngx_cycle_t *cycle,
     ngx_registry_conf_t *rcf);

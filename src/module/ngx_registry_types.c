@@ -7,7 +7,17 @@
 #include <module/ngx_registry_module.h>
 
 
+/* the list of registry types: no other file outside their own names one */
+
+
 #define NGX_REGISTRY_MODULE_NAME_LEN  64
+#define NGX_REGISTRY_OWN_DIRECTIVES   4
+
+
+typedef struct {
+    const char  *name;
+    const char  *directives[NGX_REGISTRY_OWN_DIRECTIVES + 1];
+} ngx_registry_optional_t;
 
 
 extern const ngx_registry_type_t  ngx_registry_file_type;
@@ -27,10 +37,13 @@ static const ngx_registry_type_t  *ngx_registry_types[] = {
 };
 
 
-/* the types that come in modules of their own */
+/* the types in modules of their own, which may not be loaded */
 
-static const char  *ngx_registry_optional_types[] = {
-    "zookeeper", "postgres", "mysql", NULL
+static const ngx_registry_optional_t  ngx_registry_optional_types[] = {
+    { "zookeeper", { NULL } },
+    { "postgres", { "schema", "query", NULL } },
+    { "mysql", { "schema", "query", NULL } },
+    { NULL, { NULL } }
 };
 
 
@@ -47,13 +60,15 @@ ngx_registry_find_type(ngx_conf_t *cf, ngx_str_t *wanted)
         }
     }
 
-    for (i = 0; ngx_registry_optional_types[i]; i++) {
-        if (ngx_strcmp(wanted->data, ngx_registry_optional_types[i]) == 0) {
+    for (i = 0; ngx_registry_optional_types[i].name; i++) {
+        if (ngx_strcmp(wanted->data, ngx_registry_optional_types[i].name)
+            == 0)
+        {
             break;
         }
     }
 
-    if (ngx_registry_optional_types[i] == NULL) {
+    if (ngx_registry_optional_types[i].name == NULL) {
         ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
                            "unknown registry type \"%V\"", wanted);
         return NULL;
@@ -75,4 +90,43 @@ ngx_registry_find_type(ngx_conf_t *cf, ngx_str_t *wanted)
                        "\"load_module modules/%s.so;\" before it", wanted,
                        name);
     return NULL;
+}
+
+
+ngx_command_t *
+ngx_registry_type_command(const ngx_registry_type_t *type, ngx_str_t *name)
+{
+    ngx_command_t  *cmd;
+
+    for (cmd = type->commands; cmd && cmd->name.len; cmd++) {
+        if (ngx_registry_str_eq(&cmd->name, name)) {
+            return cmd;
+        }
+    }
+
+    return NULL;
+}
+
+
+ngx_uint_t
+ngx_registry_any_type_takes(ngx_str_t *directive)
+{
+    ngx_uint_t          i;
+    const char *const  *name;
+
+    for (i = 0; ngx_registry_types[i]; i++) {
+        if (ngx_registry_type_command(ngx_registry_types[i], directive)) {
+            return 1;
+        }
+    }
+
+    for (i = 0; ngx_registry_optional_types[i].name; i++) {
+        for (name = ngx_registry_optional_types[i].directives; *name; name++) {
+            if (ngx_strcmp(directive->data, *name) == 0) {
+                return 1;
+            }
+        }
+    }
+
+    return 0;
 }

@@ -8,7 +8,7 @@
 #define _NGX_REGISTRY_TYPE_H_INCLUDED_
 
 
-#include <conf/ngx_registry.h>
+#include <conf/ngx_registry_conf.h>
 #include <net/ngx_registry_origin.h>
 
 
@@ -19,27 +19,24 @@
  */
 
 
-/* the directives that a type takes; the others are rejected */
-#define NGX_REGISTRY_HAS_SERVER      0x0001
-#define NGX_REGISTRY_HAS_POLL        0x0002
-#define NGX_REGISTRY_HAS_USER        0x0004    /* and "password_file" */
-#define NGX_REGISTRY_HAS_TOKEN       0x0008
-#define NGX_REGISTRY_HAS_SSL         0x0010
-#define NGX_REGISTRY_HAS_NAMESPACE   0x0020
-#define NGX_REGISTRY_HAS_DATACENTER  0x0040
-#define NGX_REGISTRY_HAS_SQL         0x0080    /* "schema" and "query" */
+/* the common directives that a type takes; the others are rejected */
+#define NGX_REGISTRY_HAS_SERVER     0x0001
+#define NGX_REGISTRY_HAS_POLL       0x0002
+#define NGX_REGISTRY_HAS_USER       0x0004    /* and "password_file" */
+#define NGX_REGISTRY_HAS_TOKEN      0x0008
+#define NGX_REGISTRY_HAS_SSL        0x0010
 
 /* the parameters of a watch that it can serve */
-#define NGX_REGISTRY_HAS_EPHEMERAL   0x0100
-#define NGX_REGISTRY_HAS_LEADER      0x0200
-#define NGX_REGISTRY_HAS_SELECT      0x0400
+#define NGX_REGISTRY_HAS_EPHEMERAL  0x0100
+#define NGX_REGISTRY_HAS_LEADER     0x0200
+#define NGX_REGISTRY_HAS_SELECT     0x0400
 
 /* the directives of a type with a publisher */
-#define NGX_REGISTRY_HAS_ANNOUNCE    0x1000
-#define NGX_REGISTRY_HAS_ELECT       0x2000
+#define NGX_REGISTRY_HAS_ANNOUNCE   0x1000
+#define NGX_REGISTRY_HAS_ELECT      0x2000
 
 
-typedef struct ngx_registry_link_s       ngx_registry_link_t;
+typedef struct ngx_registry_link_s           ngx_registry_link_t;
 typedef struct ngx_registry_publisher_ops_s  ngx_registry_publisher_ops_t;
 
 
@@ -88,33 +85,40 @@ typedef struct {
 
 
 struct ngx_registry_type_s {
-    ngx_str_t                             name;
-    ngx_uint_t                            flags;
+    ngx_str_t                            name;
+    ngx_uint_t                           flags;
 
     /* the schemes of "server", ending in NULL; "" stands for none */
-    const char                          **schemes;
-    in_port_t                             default_port;
+    const char                         **schemes;
+    in_port_t                            default_port;
 
-    size_t                                link_size;
-    size_t                                feed_size;
+    /*
+     * Optional: its own directives, each NGX_CONF_TAKE1 or NGX_CONF_1MORE.
+     * They get registry->type_conf, which is conf_size zeroed bytes.
+     */
+    ngx_command_t                       *commands;
+    size_t                               conf_size;
+
+    size_t                               link_size;
+    size_t                               feed_size;
 
     /*
      * Optional.  Check the finished block, and a watch's path, from which
      * trailing slashes are gone.  They contact nobody, and report with
-     * ngx_registry_conf_error().  A type with servers must have one after
-     * init_conf.
+     * ngx_registry_conf_error().  init_conf sets registry->identity, and a
+     * type with servers must have one after it.
      */
-    ngx_int_t                           (*init_conf)(ngx_conf_t *cf,
-                                                ngx_registry_t *registry);
-    ngx_int_t                           (*init_watch)(ngx_log_t *log,
-                                                 ngx_registry_watch_t *watch);
+    ngx_int_t                          (*init_conf)(ngx_conf_t *cf,
+                                             ngx_registry_t *registry);
+    ngx_int_t                          (*init_watch)(ngx_log_t *log,
+                                             ngx_registry_watch_t *watch);
 
     /*
      * Starts on link->server, and ends in ngx_registry_link_up(), once the
      * server has answered and taken the credentials, or in
      * ngx_registry_link_failed().
      */
-    void                                (*connect)(ngx_registry_link_t *link);
+    void                               (*connect)(ngx_registry_link_t *link);
 
     /*
      * Lists the feed's path, then follows it, with events or with further
@@ -122,7 +126,7 @@ struct ngx_registry_type_s {
      * later for a new feed, one that failed, or one that is being followed,
      * which then starts over.
      */
-    void                                (*subscribe)(ngx_registry_feed_t *feed);
+    void                               (*subscribe)(ngx_registry_feed_t *feed);
 
     /*
      * Asks for a sign of life, to be given with ngx_registry_link_contact().
@@ -130,17 +134,17 @@ struct ngx_registry_type_s {
      * up, whether or not the last one was answered.  The link is failed for
      * the type after half of session_timeout without contact.
      */
-    void                                (*ping)(ngx_registry_link_t *link);
+    void                               (*ping)(ngx_registry_link_t *link);
 
     /*
      * Drops the connections, timers and subscriptions, once after each
      * connect(), and never from inside one of the calls below.
      */
-    void                                (*disconnect)(ngx_registry_link_t *link);
+    void                               (*disconnect)(ngx_registry_link_t *link);
 
     /* optional: writes nginx's own entries; types may share one */
-    const ngx_registry_publisher_ops_t   *pub;
-    const void                           *driver;  /* tells those types apart */
+    const ngx_registry_publisher_ops_t  *publisher;
+    const void                          *driver;  /* tells those types apart */
 };
 
 

@@ -4,7 +4,9 @@
  */
 
 
-#include <types/rest/ngx_registry_rest_parse.h>
+#include <types/consul/ngx_registry_consul_parse.h>
+#include <types/kubernetes/ngx_registry_kubernetes_parse.h>
+#include <types/nacos/ngx_registry_nacos_parse.h>
 
 
 /* whatever Nacos, Consul or Kubernetes says, an item's value is an object */

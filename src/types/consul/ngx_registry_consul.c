@@ -4,6 +4,7 @@
  */
 
 
+#include <types/consul/ngx_registry_consul_parse.h>
 #include <types/rest/ngx_registry_rest.h>
 
 
@@ -18,6 +19,11 @@
 #define NGX_REGISTRY_CONSUL_GAP       50
 
 #define ngx_registry_consul_is_kv(path)  ((path)->data[0] == '/')
+
+
+typedef struct {
+    ngx_str_t                     datacenter;
+} ngx_registry_consul_conf_t;
 
 
 typedef struct {
@@ -43,6 +49,8 @@ typedef struct {
 } ngx_registry_consul_feed_t;
 
 
+static ngx_int_t ngx_registry_consul_init_conf(ngx_conf_t *cf,
+    ngx_registry_t *registry);
 static ngx_int_t ngx_registry_consul_init_watch(ngx_log_t *log,
     ngx_registry_watch_t *watch);
 static const char *ngx_registry_consul_kv_only(ngx_registry_policy_t *policy);
@@ -67,22 +75,49 @@ static void ngx_registry_consul_schedule(ngx_registry_feed_t *feed,
     uint64_t index);
 
 
+static ngx_command_t  ngx_registry_consul_commands[] = {
+
+    { ngx_string("datacenter"),
+      NGX_CONF_TAKE1,
+      ngx_registry_text_slot,
+      0,
+      offsetof(ngx_registry_consul_conf_t, datacenter),
+      NULL },
+
+      ngx_null_command
+};
+
+
 const ngx_registry_type_t  ngx_registry_consul_type = {
     .name = ngx_string("consul"),
     .flags = NGX_REGISTRY_HAS_SERVER|NGX_REGISTRY_HAS_POLL
              |NGX_REGISTRY_HAS_TOKEN|NGX_REGISTRY_HAS_SSL
-             |NGX_REGISTRY_HAS_DATACENTER|NGX_REGISTRY_HAS_EPHEMERAL
-             |NGX_REGISTRY_HAS_LEADER|NGX_REGISTRY_HAS_SELECT,
+             |NGX_REGISTRY_HAS_EPHEMERAL|NGX_REGISTRY_HAS_LEADER
+             |NGX_REGISTRY_HAS_SELECT,
     .schemes = ngx_registry_rest_schemes,
     .default_port = 8500,
+    .commands = ngx_registry_consul_commands,
+    .conf_size = sizeof(ngx_registry_consul_conf_t),
     .link_size = sizeof(ngx_registry_consul_t),
     .feed_size = sizeof(ngx_registry_consul_feed_t),
+    .init_conf = ngx_registry_consul_init_conf,
     .init_watch = ngx_registry_consul_init_watch,
     .connect = ngx_registry_consul_connect,
     .subscribe = ngx_registry_consul_subscribe,
     .ping = ngx_registry_consul_ping,
     .disconnect = ngx_registry_consul_disconnect
 };
+
+
+static ngx_int_t
+ngx_registry_consul_init_conf(ngx_conf_t *cf, ngx_registry_t *registry)
+{
+    ngx_registry_consul_conf_t  *conf = registry->type_conf;
+
+    registry->identity[1] = conf->datacenter;
+
+    return NGX_OK;
+}
 
 
 static ngx_int_t
@@ -240,13 +275,15 @@ ngx_registry_consul_send(ngx_registry_curl_t *client,
     ngx_registry_curl_request_t *r, ngx_registry_curl_options_t *options,
     ngx_registry_buf_t *uri)
 {
-    ngx_registry_t       *registry;
-    ngx_registry_link_t  *link;
+    ngx_registry_t              *registry;
+    ngx_registry_link_t         *link;
+    ngx_registry_consul_conf_t  *conf;
 
     link = ngx_registry_client_link(client);
     registry = link->registry;
+    conf = registry->type_conf;
 
-    ngx_registry_rest_param(uri, "dc", &registry->datacenter);
+    ngx_registry_rest_param(uri, "dc", &conf->datacenter);
     ngx_registry_rest_token(options, "X-Consul-Token: ",
                             ngx_registry_link_secret(link, &registry->token));
     ngx_registry_rest_start(client, r, options, uri);

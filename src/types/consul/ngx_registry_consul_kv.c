@@ -4,6 +4,7 @@
  */
 
 
+#include <types/consul/ngx_registry_consul_parse.h>
 #include <types/rest/ngx_registry_rest.h>
 
 

@@ -4,7 +4,7 @@
  */
 
 
-#include <types/rest/ngx_registry_rest_parse.h>
+#include <types/consul/ngx_registry_consul_parse.h>
 
 
 static ngx_int_t ngx_registry_consul_instance(ngx_registry_rest_out_t *out,

@@ -33,7 +33,7 @@ const ngx_registry_type_t  ngx_registry_etcd_type = {
     .ping = ngx_registry_etcd_ping,
     .disconnect = ngx_registry_etcd_disconnect,
 
-    .pub = &ngx_registry_etcd_publisher
+    .publisher = &ngx_registry_etcd_publisher
 };
 
 

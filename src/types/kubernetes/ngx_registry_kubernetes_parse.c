@@ -4,7 +4,7 @@
  */
 
 
-#include <types/rest/ngx_registry_rest_parse.h>
+#include <types/kubernetes/ngx_registry_kubernetes_parse.h>
 
 
 static ngx_int_t ngx_registry_kubernetes_endpoint(ngx_registry_rest_out_t *out,

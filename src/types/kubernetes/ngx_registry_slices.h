@@ -8,6 +8,7 @@
 #define _NGX_REGISTRY_SLICES_H_INCLUDED_
 
 
+#include <types/kubernetes/ngx_registry_kubernetes_parse.h>
 #include <types/rest/ngx_registry_rest.h>
 
 

@@ -85,6 +85,9 @@ static const ngx_registry_type_t  ngx_registry_mysql_type = {
     .schemes = ngx_registry_mysql_schemes,
     .default_port = 3306,
 
+    .commands = ngx_registry_sql_commands,
+    .conf_size = sizeof(ngx_registry_sql_conf_t),
+
     .link_size = sizeof(ngx_registry_sql_link_t),
     .feed_size = sizeof(ngx_registry_sql_feed_t),
 
@@ -96,7 +99,7 @@ static const ngx_registry_type_t  ngx_registry_mysql_type = {
     .ping = ngx_registry_sql_ping,
     .disconnect = ngx_registry_sql_disconnect,
 
-    .pub = &ngx_registry_sql_publisher,
+    .publisher = &ngx_registry_sql_publisher,
     .driver = &ngx_registry_mysql_driver
 };
 

@@ -4,6 +4,7 @@
  */
 
 
+#include <types/nacos/ngx_registry_nacos_parse.h>
 #include <types/rest/ngx_registry_rest.h>
 
 
@@ -20,6 +21,11 @@
 
 #define ngx_registry_nacos_denies(reply)                                      \
     ((reply)->status == 401 || (reply)->status == 403)
+
+
+typedef struct {
+    ngx_str_t                     name_space;
+} ngx_registry_nacos_conf_t;
 
 
 typedef struct {
@@ -91,14 +97,28 @@ static ngx_int_t ngx_registry_nacos_list(ngx_registry_feed_t *feed,
     ngx_registry_rest_out_t *out, ngx_registry_json_t *root);
 
 
+static ngx_command_t  ngx_registry_nacos_commands[] = {
+
+    { ngx_string("namespace"),
+      NGX_CONF_TAKE1,
+      ngx_registry_text_slot,
+      0,
+      offsetof(ngx_registry_nacos_conf_t, name_space),
+      NULL },
+
+      ngx_null_command
+};
+
+
 const ngx_registry_type_t  ngx_registry_nacos_type = {
     .name = ngx_string("nacos"),
     .flags = NGX_REGISTRY_HAS_SERVER|NGX_REGISTRY_HAS_POLL
              |NGX_REGISTRY_HAS_USER|NGX_REGISTRY_HAS_TOKEN
-             |NGX_REGISTRY_HAS_SSL|NGX_REGISTRY_HAS_NAMESPACE
-             |NGX_REGISTRY_HAS_EPHEMERAL,
+             |NGX_REGISTRY_HAS_SSL|NGX_REGISTRY_HAS_EPHEMERAL,
     .schemes = ngx_registry_rest_schemes,
     .default_port = 8848,
+    .commands = ngx_registry_nacos_commands,
+    .conf_size = sizeof(ngx_registry_nacos_conf_t),
     .link_size = sizeof(ngx_registry_nacos_t),
     .feed_size = sizeof(ngx_registry_nacos_feed_t),
     .init_conf = ngx_registry_nacos_init_conf,
@@ -117,6 +137,10 @@ static ngx_str_t  ngx_registry_nacos_nobody = ngx_string("nginx-probe");
 static ngx_int_t
 ngx_registry_nacos_init_conf(ngx_conf_t *cf, ngx_registry_t *registry)
 {
+    ngx_registry_nacos_conf_t  *conf = registry->type_conf;
+
+    registry->identity[0] = conf->name_space;
+
     if (registry->user.len && registry->token.path.len) {
         return ngx_registry_conf_error(cf->log, &registry->place,
                                        "registry \"%V\" has both \"user\" and "
@@ -414,9 +438,11 @@ ngx_registry_nacos_ask(ngx_registry_curl_t *client,
     ngx_registry_buf_t            uri;
     ngx_registry_link_t          *link;
     ngx_registry_nacos_t         *nacos;
+    ngx_registry_nacos_conf_t    *conf;
     ngx_registry_curl_options_t   options;
 
     link = ngx_registry_client_link(client);
+    conf = link->registry->type_conf;
     nacos = link->data;
 
     if (!call->second) {
@@ -438,7 +464,7 @@ ngx_registry_nacos_ask(ngx_registry_curl_t *client,
         ngx_registry_curl_escape(&uri, &service);
     }
 
-    ngx_registry_rest_param(&uri, "namespaceId", &link->registry->name_space);
+    ngx_registry_rest_param(&uri, "namespaceId", &conf->name_space);
 
     token = ngx_registry_nacos_token(link);
 

@@ -5,7 +5,7 @@
 
 
 #include <base/ngx_registry_hash.h>
-#include <types/rest/ngx_registry_rest_parse.h>
+#include <types/nacos/ngx_registry_nacos_parse.h>
 
 
 #define NGX_REGISTRY_NACOS_MAX_UNHEALTHY  (1024 * 1024 * sizeof(uint64_t))

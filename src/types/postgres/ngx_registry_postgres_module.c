@@ -80,6 +80,9 @@ static const ngx_registry_type_t  ngx_registry_postgres_type = {
     .schemes = ngx_registry_postgres_schemes,
     .default_port = 5432,
 
+    .commands = ngx_registry_sql_commands,
+    .conf_size = sizeof(ngx_registry_sql_conf_t),
+
     .link_size = sizeof(ngx_registry_sql_link_t),
     .feed_size = sizeof(ngx_registry_sql_feed_t),
 
@@ -91,7 +94,7 @@ static const ngx_registry_type_t  ngx_registry_postgres_type = {
     .ping = ngx_registry_sql_ping,
     .disconnect = ngx_registry_sql_disconnect,
 
-    .pub = &ngx_registry_sql_publisher,
+    .publisher = &ngx_registry_sql_publisher,
     .driver = &ngx_registry_postgres_driver
 };
 

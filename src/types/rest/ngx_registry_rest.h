@@ -70,10 +70,6 @@ void ngx_registry_rest_failed(ngx_registry_feed_t *feed,
 ngx_int_t ngx_registry_rest_list(ngx_registry_feed_t *feed, ngx_str_t *body,
     ngx_registry_rest_read_pt parser);
 
-/* a parser of Consul's KV; the keys get a leading slash */
-ngx_int_t ngx_registry_consul_read_kv(ngx_registry_rest_out_t *out,
-    ngx_str_t *path, ngx_registry_json_t *root);
-
 
 extern const char  *ngx_registry_rest_schemes[];
 

@@ -13,9 +13,9 @@
 
 
 /*
- * Parsers turn the replies of Nacos, Consul and Kubernetes into items.  They
- * return NGX_DECLINED for a document of the wrong shape, and NGX_ERROR if
- * memory ran out or the handler failed.
+ * A type's parser turns a reply into items with these.  It returns
+ * NGX_DECLINED for a document of the wrong shape, and NGX_ERROR if memory ran
+ * out or the handler failed.
  */
 
 
@@ -34,14 +34,6 @@ typedef struct {
     ngx_registry_rest_item_pt   handler;
     void                       *data;
 } ngx_registry_rest_out_t;
-
-
-/* what a Nacos service's last believable listing said */
-
-typedef struct {
-    ngx_registry_buf_t          unhealthy;  /* sorted hashes of keys */
-    ngx_uint_t                  guarded;    /* the protect threshold holds */
-} ngx_registry_nacos_health_t;
 
 
 #define ngx_registry_rest_text(node, name)                                    \
@@ -77,23 +69,6 @@ void ngx_registry_rest_state(ngx_registry_rest_out_t *out,
 /* gives the handler the item, with that key and value, and starts anew */
 ngx_int_t ngx_registry_rest_emit(ngx_registry_rest_out_t *out,
     ngx_registry_item_t *item);
-
-
-/* keys are "path/cluster/ip:port" */
-ngx_int_t ngx_registry_nacos_read(ngx_registry_rest_out_t *out,
-    ngx_str_t *path, ngx_registry_json_t *root,
-    ngx_registry_nacos_health_t *health);
-
-/* keys are "path/node/id" */
-ngx_int_t ngx_registry_consul_read_health(ngx_registry_rest_out_t *out,
-    ngx_str_t *path, ngx_registry_json_t *root);
-
-/* keys are "namespace/service/slice/address", and may repeat */
-ngx_int_t ngx_registry_kubernetes_read(ngx_registry_rest_out_t *out,
-    ngx_str_t *name_space, ngx_registry_json_t *slice);
-
-/* the service that a slice belongs to */
-ngx_str_t ngx_registry_kubernetes_service(ngx_registry_json_t *slice);
 
 
 #endif /* _NGX_REGISTRY_REST_PARSE_H_INCLUDED_ */

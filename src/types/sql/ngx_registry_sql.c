@@ -17,26 +17,52 @@ static void ngx_registry_sql_pinged(ngx_registry_sql_conn_t *conn,
 static void ngx_registry_sql_idle(ngx_registry_sql_link_t *sql);
 
 
+ngx_command_t  ngx_registry_sql_commands[] = {
+
+    { ngx_string("schema"),
+      NGX_CONF_TAKE1,
+      ngx_registry_text_slot,
+      0,
+      offsetof(ngx_registry_sql_conf_t, schema),
+      NULL },
+
+    { ngx_string("query"),
+      NGX_CONF_TAKE1,
+      ngx_registry_text_slot,
+      0,
+      offsetof(ngx_registry_sql_conf_t, query),
+      NULL },
+
+      ngx_null_command
+};
+
+
 ngx_int_t
 ngx_registry_sql_init_conf(ngx_conf_t *cf, ngx_registry_t *registry)
 {
-    ngx_uint_t              i;
-    ngx_registry_server_t  *server;
+    ngx_uint_t                i;
+    ngx_registry_server_t    *server;
+    ngx_registry_sql_conf_t  *conf;
 
-    if ((registry->schema.len == 0) == (registry->query.len == 0)) {
+    conf = registry->type_conf;
+
+    registry->identity[2] = conf->schema;
+    registry->identity[3] = conf->query;
+
+    if ((conf->schema.len == 0) == (conf->query.len == 0)) {
         return ngx_registry_conf_error(cf->log, &registry->place,
                                        "registry \"%V\" needs either "
                                        "\"schema\" or \"query\"",
                                        &registry->name);
     }
 
-    if (registry->schema.len
-        && ngx_strcmp(registry->schema.data, "dolphinscheduler") != 0)
+    if (conf->schema.len
+        && ngx_strcmp(conf->schema.data, "dolphinscheduler") != 0)
     {
         return ngx_registry_conf_error(cf->log, &registry->place,
                                        "unknown schema \"%V\": there is only "
                                        "\"dolphinscheduler\"",
-                                       &registry->schema);
+                                       &conf->schema);
     }
 
     if (registry->user.len == 0) {
@@ -67,7 +93,9 @@ ngx_registry_sql_init_conf(ngx_conf_t *cf, ngx_registry_t *registry)
 ngx_int_t
 ngx_registry_sql_init_watch(ngx_log_t *log, ngx_registry_watch_t *watch)
 {
-    if (watch->policy.ephemeral_only && watch->registry->query.len) {
+    if (watch->policy.ephemeral_only
+        && ngx_registry_sql_conf(watch->registry)->query.len)
+    {
         return ngx_registry_conf_error(log, &watch->place,
                                        "\"ephemeral_only\" cannot be used with "
                                        "the \"query\" of registry \"%V\"",

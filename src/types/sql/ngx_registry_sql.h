@@ -21,9 +21,17 @@
 
 #define NGX_REGISTRY_SQL_FLAGS                                                \
     (NGX_REGISTRY_HAS_SERVER|NGX_REGISTRY_HAS_POLL|NGX_REGISTRY_HAS_USER      \
-     |NGX_REGISTRY_HAS_SSL|NGX_REGISTRY_HAS_SQL|NGX_REGISTRY_HAS_EPHEMERAL    \
-     |NGX_REGISTRY_HAS_LEADER|NGX_REGISTRY_HAS_SELECT                         \
-     |NGX_REGISTRY_HAS_ANNOUNCE)
+     |NGX_REGISTRY_HAS_SSL|NGX_REGISTRY_HAS_EPHEMERAL|NGX_REGISTRY_HAS_LEADER \
+     |NGX_REGISTRY_HAS_SELECT|NGX_REGISTRY_HAS_ANNOUNCE)
+
+#define ngx_registry_sql_conf(registry)                                       \
+    ((ngx_registry_sql_conf_t *) (registry)->type_conf)
+
+
+typedef struct {
+    ngx_str_t                     schema;
+    ngx_str_t                     query;
+} ngx_registry_sql_conf_t;
 
 
 typedef struct {
@@ -83,6 +91,7 @@ const char *ngx_registry_sql_list(ngx_registry_sql_link_t *sql,
     (ngx_queue_data(q, ngx_registry_sql_feed_t, queue))
 
 
+extern ngx_command_t                       ngx_registry_sql_commands[];
 extern const ngx_registry_publisher_ops_t  ngx_registry_sql_publisher;
 
 

@@ -59,6 +59,7 @@ ngx_registry_sql_ask(ngx_registry_sql_link_t *sql)
 {
     size_t                    offsets[NGX_REGISTRY_SQL_PATTERNS], start;
     ngx_int_t                 rc;
+    ngx_str_t                *query;
     ngx_uint_t                i, n;
     const char               *params[NGX_REGISTRY_SQL_PATTERNS];
     ngx_queue_t              *q;
@@ -67,10 +68,10 @@ ngx_registry_sql_ask(ngx_registry_sql_link_t *sql)
 
     conn = &sql->conn;
 
-    if (conn->link->registry->query.len) {
-        return conn->driver->execute(conn,
-                                     (char *) conn->link->registry->query.data,
-                                     NULL, 0);
+    query = &ngx_registry_sql_conf(conn->link->registry)->query;
+
+    if (query->len) {
+        return conn->driver->execute(conn, (char *) query->data, NULL, 0);
     }
 
     ngx_registry_buf_init(&b, NGX_REGISTRY_SQL_TEXT);
@@ -164,7 +165,7 @@ const char *
 ngx_registry_sql_list(ngx_registry_sql_link_t *sql,
     ngx_registry_sql_result_t *result)
 {
-    if (sql->conn.link->registry->query.len) {
+    if (ngx_registry_sql_conf(sql->conn.link->registry)->query.len) {
         return ngx_registry_sql_list_query(sql, result);
     }
 

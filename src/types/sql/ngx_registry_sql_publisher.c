@@ -87,7 +87,7 @@ static ngx_int_t
 ngx_registry_sql_init_line(ngx_log_t *log, ngx_registry_t *registry,
     ngx_registry_line_t *line)
 {
-    if (registry->query.len) {
+    if (ngx_registry_sql_conf(registry)->query.len) {
         return ngx_registry_conf_error(log, &line->place,
                                        "\"announce\" cannot be used with the "
                                        "\"query\" of registry \"%V\"",

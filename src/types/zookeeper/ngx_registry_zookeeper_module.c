@@ -51,7 +51,7 @@ static const ngx_registry_type_t  ngx_registry_zookeeper_type = {
     .ping = ngx_registry_zookeeper_ping,
     .disconnect = ngx_registry_zookeeper_disconnect,
 
-    .pub = &ngx_registry_zookeeper_publisher
+    .publisher = &ngx_registry_zookeeper_publisher
 };
 
 

@@ -1,0 +1,28 @@
+
+/*
+ * Copyright (C) The ngx_registry_module authors
+ */
+
+
+#ifndef _NGX_REGISTRY_NACOS_PARSE_H_INCLUDED_
+#define _NGX_REGISTRY_NACOS_PARSE_H_INCLUDED_
+
+
+#include <types/rest/ngx_registry_rest_parse.h>
+
+
+/* what a Nacos service's last believable listing said */
+
+typedef struct {
+    ngx_registry_buf_t          unhealthy;  /* sorted hashes of keys */
+    ngx_uint_t                  guarded;    /* the protect threshold holds */
+} ngx_registry_nacos_health_t;
+
+
+/* keys are "path/cluster/ip:port" */
+ngx_int_t ngx_registry_nacos_read(ngx_registry_rest_out_t *out,
+    ngx_str_t *path, ngx_registry_json_t *root,
+    ngx_registry_nacos_health_t *health);
+
+
+#endif /* _NGX_REGISTRY_NACOS_PARSE_H_INCLUDED_ */
