@@ -18,7 +18,7 @@
 
 typedef struct {
     ngx_registry_curl_t           watches;
-    ngx_registry_curl_t           probes;
+    ngx_registry_curl_t           pings;
     ngx_registry_curl_request_t   ping;
     ngx_queue_t                   namespaces;
     ngx_uint_t                    up;         /* unsigned  up:1; */
@@ -195,7 +195,7 @@ ngx_registry_kubernetes_connect(ngx_registry_link_t *link)
 
     ngx_registry_curl_init(&kube->watches, &link->origin,
                            NGX_REGISTRY_KUBERNETES_CONNECTIONS);
-    ngx_registry_curl_init(&kube->probes, &link->origin, 1);
+    ngx_registry_curl_init(&kube->pings, &link->origin, 1);
     ngx_queue_init(&kube->namespaces);
 
     kube->up = 0;
@@ -212,7 +212,7 @@ ngx_registry_kubernetes_disconnect(ngx_registry_link_t *link)
     ngx_queue_t  *q, *next;
 
     ngx_registry_curl_close(&kube->watches);
-    ngx_registry_curl_close(&kube->probes);
+    ngx_registry_curl_close(&kube->pings);
 
     for (q = ngx_queue_head(&kube->namespaces);
          q != ngx_queue_sentinel(&kube->namespaces);
@@ -257,7 +257,7 @@ ngx_registry_kubernetes_ping(ngx_registry_link_t *link)
 
     ngx_registry_kubernetes_options(&options, link,
                                     ngx_registry_kubernetes_pinged, link);
-    ngx_registry_rest_start(&kube->probes, &kube->ping, &options, &uri);
+    ngx_registry_rest_start(&kube->pings, &kube->ping, &options, &uri);
 }
 
 
