@@ -19,6 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 
 static ngx_str_t  path = ngx_string("path");
+static ngx_str_t  folder = ngx_string("/path");
 
 
 static ngx_int_t
@@ -38,6 +39,17 @@ on_item(void *data, ngx_registry_item_t *item)
     require(rc == NGX_OK && doc.root->type == NGX_REGISTRY_JSON_OBJECT);
 
     ngx_registry_json_free(&doc);
+
+    return NGX_OK;
+}
+
+
+/* a value of Consul's KV is any bytes */
+
+static ngx_int_t
+on_pair(void *data, ngx_registry_item_t *item)
+{
+    require(ngx_registry_path_covers(&folder, &item->key));
 
     return NGX_OK;
 }
@@ -66,6 +78,11 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     require(ngx_registry_consul_read_health(&out, &path, doc.root)
             != NGX_ERROR);
     require(ngx_registry_kubernetes_read(&out, &path, doc.root) != NGX_ERROR);
+
+    ngx_registry_rest_out_free(&out);
+    ngx_registry_rest_out_init(&out, on_pair, NULL);
+
+    require(ngx_registry_consul_read_kv(&out, &folder, doc.root) != NGX_ERROR);
 
     ngx_registry_rest_out_free(&out);
     ngx_registry_buf_free(&health.unhealthy);

@@ -4,6 +4,7 @@
  */
 
 
+#include <base/ngx_registry_base64.h>
 #include <base/ngx_registry_json_stream.h>
 #include <types/etcd/ngx_registry_etcd_parse.h>
 
@@ -153,23 +154,6 @@ static const ngx_registry_etcd_field_t  ngx_registry_etcd_fields[] = {
     ngx_registry_etcd_field(ERROR, "message", REASON),
     ngx_registry_etcd_field(OTHER, "", OTHER)
 };
-
-
-/* a digit's value plus one; 0 is no digit */
-
-static const u_char  ngx_registry_etcd_base64[256] = {
-     0,  0,  0,  0,  0,  0,  0,  0,  0,  0,  0,  0,  0,  0,  0,  0,
-     0,  0,  0,  0,  0,  0,  0,  0,  0,  0,  0,  0,  0,  0,  0,  0,
-     0,  0,  0,  0,  0,  0,  0,  0,  0,  0,  0, 63,  0,  0,  0, 64,
-    53, 54, 55, 56, 57, 58, 59, 60, 61, 62,  0,  0,  0,  0,  0,  0,
-     0,  1,  2,  3,  4,  5,  6,  7,  8,  9, 10, 11, 12, 13, 14, 15,
-    16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26,  0,  0,  0,  0,  0,
-     0, 27, 28, 29, 30, 31, 32, 33, 34, 35, 36, 37, 38, 39, 40, 41,
-    42, 43, 44, 45, 46, 47, 48, 49, 50, 51, 52
-};
-
-/* all ones if it is no digit */
-#define ngx_registry_etcd_digit(c)  ((uint32_t) ngx_registry_etcd_base64[c] - 1)
 
 
 static const char  ngx_registry_etcd_foreign[] = "the reply is not etcd's";
@@ -610,52 +594,23 @@ static int
 ngx_registry_etcd_decode(ngx_registry_etcd_parser_t *r, const u_char *p,
     size_t len, size_t *offset, ngx_str_t *str)
 {
-    size_t     i;
-    u_char    *start, *dst;
-    uint32_t   word, all;
+    ngx_int_t  rc;
 
-    while (len && p[len - 1] == '=') {
-        len--;
+    *offset = r->bytes.len;
+
+    rc = ngx_registry_base64_decode(&r->bytes, p, len);
+
+    if (rc == NGX_DECLINED) {
+        return ngx_registry_etcd_stop(r, "a key or a value is not base64");
     }
 
-    start = ngx_registry_buf_reserve(&r->bytes, len * 3 / 4);
-    if (start == NULL) {
+    if (rc != NGX_OK) {
         return ngx_registry_etcd_stop(r, r->bytes.overflow
                                          ? "a key is too long to read"
                                          : ngx_registry_etcd_no_memory);
     }
 
-    dst = start;
-    all = 0;
-
-    for (i = 0; i + 4 <= len; i += 4) {
-        word = ngx_registry_etcd_digit(p[i]) << 18
-               | ngx_registry_etcd_digit(p[i + 1]) << 12
-               | ngx_registry_etcd_digit(p[i + 2]) << 6
-               | ngx_registry_etcd_digit(p[i + 3]);
-        all |= word;
-
-        *dst++ = (u_char) (word >> 16);
-        *dst++ = (u_char) (word >> 8);
-        *dst++ = (u_char) word;
-    }
-
-    for (word = 0; i < len; i++) {
-        word = word << 6 | ngx_registry_etcd_digit(p[i]);
-        all |= word;
-
-        if (i % 4) {
-            *dst++ = (u_char) (word >> (6 - 2 * (i % 4)));
-        }
-    }
-
-    if (all >> 24 || len % 4 == 1) {
-        return ngx_registry_etcd_stop(r, "a key or a value is not base64");
-    }
-
-    *offset = r->bytes.len;
-    str->len = dst - start;
-    r->bytes.len += str->len;
+    str->len = r->bytes.len - *offset;
 
     return 1;
 }

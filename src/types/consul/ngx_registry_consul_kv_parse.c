@@ -4,14 +4,12 @@
  */
 
 
+#include <base/ngx_registry_base64.h>
 #include <types/consul/ngx_registry_consul_parse.h>
-#include <types/rest/ngx_registry_rest.h>
 
 
 static ngx_int_t ngx_registry_consul_pair(ngx_registry_rest_out_t *out,
     ngx_str_t *path, ngx_registry_json_t *pair);
-static ngx_int_t ngx_registry_consul_decode(ngx_registry_buf_t *b,
-    ngx_str_t *base64);
 
 
 ngx_int_t
@@ -69,7 +67,11 @@ ngx_registry_consul_pair(ngx_registry_rest_out_t *out, ngx_str_t *path,
         return NGX_OK;
     }
 
-    if (ngx_registry_consul_decode(&out->value, &value) != NGX_OK) {
+    /* a lack of room is left in the buffer's flags */
+
+    if (ngx_registry_base64_decode(&out->value, value.data, value.len)
+        == NGX_DECLINED)
+    {
         return NGX_DECLINED;
     }
 
@@ -92,27 +94,4 @@ ngx_registry_consul_pair(ngx_registry_rest_out_t *out, ngx_str_t *path,
     item.expired = (locks > 0 && session.len == 0);
 
     return ngx_registry_rest_emit(out, &item);
-}
-
-
-/* a lack of room is left in the buffer's flags */
-
-static ngx_int_t
-ngx_registry_consul_decode(ngx_registry_buf_t *b, ngx_str_t *base64)
-{
-    ngx_str_t  bytes;
-
-    bytes.data = ngx_registry_buf_reserve(b,
-                                        ngx_base64_decoded_length(base64->len));
-    if (bytes.data == NULL) {
-        return NGX_OK;
-    }
-
-    if (ngx_decode_base64(&bytes, base64) != NGX_OK) {
-        return NGX_DECLINED;
-    }
-
-    b->len += bytes.len;
-
-    return NGX_OK;
 }
