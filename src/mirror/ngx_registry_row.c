@@ -53,9 +53,8 @@ ngx_registry_row_append(u_char *p, const void *data, size_t len)
 u_char *
 ngx_registry_row_address(u_char *buf, ngx_registry_row_t *row)
 {
-    u_char     *p, digits[5];
-    ngx_str_t   host;
-    ngx_uint_t  n, port;
+    int        n;
+    ngx_str_t  host;
 
     host = ngx_registry_row_host(row);
 
@@ -67,32 +66,11 @@ ngx_registry_row_address(u_char *buf, ngx_registry_row_t *row)
         return ngx_cpymem(buf, host.data, host.len);
     }
 
-    p = buf;
+    n = snprintf((char *) buf, NGX_REGISTRY_ADDRESS_LEN,
+                 memchr(host.data, ':', host.len) ? "[%.*s]:%u" : "%.*s:%u",
+                 (int) host.len, host.data, (unsigned) (in_port_t) row->port);
 
-    if (memchr(host.data, ':', host.len)) {
-        *p++ = '[';
-        p = ngx_cpymem(p, host.data, host.len);
-        *p++ = ']';
-
-    } else {
-        p = ngx_cpymem(p, host.data, host.len);
-    }
-
-    *p++ = ':';
-
-    port = (in_port_t) row->port;
-    n = 0;
-
-    do {
-        digits[n++] = (u_char) ('0' + port % 10);
-        port /= 10;
-    } while (port);
-
-    while (n) {
-        *p++ = digits[--n];
-    }
-
-    return p;
+    return buf + n;
 }
 
 

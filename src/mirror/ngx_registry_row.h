@@ -14,7 +14,7 @@
 #define NGX_REGISTRY_MAX_IPS      64
 
 /* "[host]:port" */
-#define NGX_REGISTRY_ADDRESS_LEN  (NGX_REGISTRY_MAX_HOST + 8)
+#define NGX_REGISTRY_ADDRESS_LEN  (NGX_REGISTRY_MAX_HOST + sizeof("[]:65535"))
 
 #define NGX_REGISTRY_MAX_ROW                                                  \
     (sizeof(ngx_registry_row_t)                                               \

@@ -7,22 +7,13 @@
 #include <record/ngx_registry_record.h>
 
 
-static ngx_int_t ngx_registry_ip_parse4(ngx_str_t *text, u_char *bytes);
-
-
 ngx_int_t
 ngx_registry_ip_parse(ngx_str_t *text, ngx_registry_ip_t *ip)
 {
     char    copy[INET6_ADDRSTRLEN];
     u_char  bytes[16];
 
-    if (ngx_registry_ip_parse4(text, bytes) == NGX_OK) {
-        ngx_registry_ip_set(ip, bytes, 4);
-        return NGX_OK;
-    }
-
     if (text->len < 2 || text->len >= sizeof(copy)
-        || memchr(text->data, ':', text->len) == NULL
         || memchr(text->data, '\0', text->len) != NULL)
     {
         return NGX_DECLINED;
@@ -31,11 +22,15 @@ ngx_registry_ip_parse(ngx_str_t *text, ngx_registry_ip_t *ip)
     ngx_memcpy(copy, text->data, text->len);
     copy[text->len] = '\0';
 
-    if (inet_pton(AF_INET6, copy, bytes) != 1) {
+    if (inet_pton(AF_INET, copy, bytes) == 1) {
+        ngx_registry_ip_set(ip, bytes, 4);
+
+    } else if (inet_pton(AF_INET6, copy, bytes) == 1) {
+        ngx_registry_ip_set(ip, bytes, 16);
+
+    } else {
         return NGX_DECLINED;
     }
-
-    ngx_registry_ip_set(ip, bytes, 16);
 
     return NGX_OK;
 }
@@ -89,45 +84,4 @@ ngx_registry_ip_check(ngx_registry_ip_t *ip)
     }
 
     return NGX_REGISTRY_ADMITTED;
-}
-
-
-/* a leading zero is refused: some read it as octal, and some do not */
-
-static ngx_int_t
-ngx_registry_ip_parse4(ngx_str_t *text, u_char *bytes)
-{
-    size_t      i;
-    u_char      c;
-    ngx_uint_t  n, octet, digits;
-
-    n = 0;
-    octet = 0;
-    digits = 0;
-
-    for (i = 0; i < text->len; i++) {
-        c = text->data[i];
-
-        if (c == '.' && digits && n < 3) {
-            bytes[n++] = (u_char) octet;
-            octet = 0;
-            digits = 0;
-            continue;
-        }
-
-        if (c < '0' || c > '9' || (digits && octet == 0)) {
-            return NGX_DECLINED;
-        }
-
-        octet = octet * 10 + (c - '0');
-        digits++;
-
-        if (octet > 255) {
-            return NGX_DECLINED;
-        }
-    }
-
-    bytes[n] = (u_char) octet;
-
-    return (n == 3 && digits) ? NGX_OK : NGX_DECLINED;
 }

@@ -6,27 +6,19 @@
 
 #include <types/sql/ngx_registry_sql_driver.h>
 
+#include <curl/curl.h>
+
 
 static ngx_int_t ngx_registry_sql_file_open(ngx_registry_sql_file_t *file,
     ngx_registry_link_t *link, ngx_registry_secret_t *secret);
 static void ngx_registry_sql_file_close(ngx_registry_sql_file_t *file);
 
 
-/* libpq before version 16 does not know where the system keeps them */
-
-static ngx_str_t  ngx_registry_sql_authorities[] = {
-    ngx_string("/etc/ssl/certs/ca-certificates.crt"),
-    ngx_string("/etc/pki/tls/certs/ca-bundle.crt"),
-    ngx_string("/etc/ssl/ca-bundle.pem"),
-    ngx_string("/etc/ssl/cert.pem"),
-    ngx_null_string
-};
-
-
 ngx_int_t
 ngx_registry_sql_tls_conf(ngx_conf_t *cf, ngx_registry_t *registry)
 {
-    ngx_str_t  *path;
+    ngx_str_t    path;
+    const char  *bundle;
 
     if (!registry->ssl || !registry->tls.verify
         || registry->tls.trusted_certificate.path.len)
@@ -34,12 +26,16 @@ ngx_registry_sql_tls_conf(ngx_conf_t *cf, ngx_registry_t *registry)
         return NGX_OK;
     }
 
-    for (path = ngx_registry_sql_authorities; path->len; path++) {
-        if (access((char *) path->data, R_OK) == 0) {
-            return ngx_registry_secret_load(cf,
-                                            &registry->tls.trusted_certificate,
-                                            path);
-        }
+    /* libpq before version 16 does not know where the system keeps them */
+
+    bundle = curl_version_info(CURLVERSION_NOW)->cainfo;
+
+    if (bundle) {
+        path.data = (u_char *) bundle;
+        path.len = ngx_strlen(bundle);
+
+        return ngx_registry_secret_load(cf, &registry->tls.trusted_certificate,
+                                        &path);
     }
 
     return ngx_registry_conf_error(cf->log, &registry->place,
