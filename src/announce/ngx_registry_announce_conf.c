@@ -6,19 +6,16 @@
 
 #include <announce/ngx_registry_publisher.h>
 #include <conf/ngx_registry_conf.h>
+#include <conf/ngx_registry_params.h>
 
 
 /* the "announce" and "elect" directives */
 
 
-/* of a parameter, so that a message has room for the cause */
-#define NGX_REGISTRY_QUOTED  300
-
-
 typedef struct {
     ngx_conf_t           *cf;
     ngx_registry_line_t  *line;
-    ngx_int_t             weight;      /* hundredths, or 0 */
+    ngx_uint_t            weight;      /* hundredths, or 0 */
     ngx_registry_buf_t    meta;
 } ngx_registry_line_parser_t;
 
@@ -29,12 +26,12 @@ static ngx_int_t ngx_registry_line_path(ngx_conf_t *cf,
     ngx_registry_line_t *line, ngx_str_t *path);
 static ngx_int_t ngx_registry_line_parameters(ngx_registry_line_parser_t *lp,
     ngx_uint_t first);
-static const char *ngx_registry_line_parameter(ngx_registry_line_parser_t *lp,
-    ngx_str_t *param);
-static const char *ngx_registry_line_address(ngx_registry_line_parser_t *lp,
-    ngx_str_t *text);
-static const char *ngx_registry_line_meta(ngx_registry_line_parser_t *lp,
-    ngx_str_t *text);
+static const char *ngx_registry_line_address(ngx_conf_t *cf, void *conf,
+    void *field, ngx_str_t *text);
+static const char *ngx_registry_line_weight(ngx_conf_t *cf, void *conf,
+    void *field, ngx_str_t *text);
+static const char *ngx_registry_line_meta(ngx_conf_t *cf, void *conf,
+    void *field, ngx_str_t *text);
 static ngx_int_t ngx_registry_line_fields(ngx_registry_line_parser_t *lp);
 static uint64_t ngx_registry_line_id(ngx_registry_line_t *line);
 static ngx_int_t ngx_registry_line_clash(ngx_conf_t *cf,
@@ -43,6 +40,20 @@ static ngx_uint_t ngx_registry_line_contests(ngx_registry_line_t *election,
     ngx_registry_line_t *other);
 static ngx_int_t ngx_registry_announce_judge(void *data,
     ngx_registry_endpoint_t *ep);
+
+
+static const ngx_registry_param_t  ngx_registry_announce_params[] = {
+    { ngx_string("address="), ngx_registry_line_address, 0, 1 },
+    { ngx_string("weight="), ngx_registry_line_weight, 0, 1 },
+    { ngx_string("meta="), ngx_registry_line_meta, 0, 1 },
+    ngx_registry_null_param
+};
+
+
+static const ngx_registry_param_t  ngx_registry_elect_params[] = {
+    { ngx_string("address="), ngx_registry_line_address, 0, 1 },
+    ngx_registry_null_param
+};
 
 
 char *
@@ -159,14 +170,13 @@ static ngx_int_t
 ngx_registry_line_path(ngx_conf_t *cf, ngx_registry_line_t *line,
     ngx_str_t *path)
 {
-    size_t     len;
-    ngx_str_t  rest;
+    size_t  len;
 
     for (len = path->len; len && path->data[len - 1] == '/'; len--) {
         /* void */
     }
 
-    if (path->len == 0 || ngx_registry_param_is(path, "address=", &rest)) {
+    if (path->len == 0 || ngx_strncmp(path->data, "address=", 8) == 0) {
         ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
                            "\"%V\" directive has no path",
                            (ngx_str_t *) cf->args->elts);
@@ -187,27 +197,27 @@ ngx_registry_line_path(ngx_conf_t *cf, ngx_registry_line_t *line,
 static ngx_int_t
 ngx_registry_line_parameters(ngx_registry_line_parser_t *lp, ngx_uint_t first)
 {
-    ngx_str_t   *value;
-    ngx_uint_t   i;
-    const char  *fault;
+    ngx_int_t  rc;
 
-    value = lp->cf->args->elts;
+    if (lp->line->name.len) {
+        rc = ngx_registry_params_read(lp->cf, first, ngx_registry_elect_params,
+                                      lp, "\"elect\" takes only \"address=\"");
 
-    for (i = first; i < lp->cf->args->nelts; i++) {
-        fault = ngx_registry_line_parameter(lp, &value[i]);
+    } else {
+        rc = ngx_registry_params_read(lp->cf, first,
+                                      ngx_registry_announce_params, lp,
+                                      "\"announce\" takes \"address=\", "
+                                      "\"weight=\" and \"meta=\"");
+    }
 
-        if (fault) {
-            ngx_conf_log_error(NGX_LOG_EMERG, lp->cf, 0,
-                               "invalid parameter \"%*s\", %s",
-                               ngx_min(value[i].len, NGX_REGISTRY_QUOTED),
-                               value[i].data, fault);
-            return NGX_ERROR;
-        }
+    if (rc != NGX_OK) {
+        return NGX_ERROR;
     }
 
     if (lp->line->port == 0) {
         ngx_conf_log_error(NGX_LOG_EMERG, lp->cf, 0,
-                           "\"%V\" directive has no \"address=\"", &value[0]);
+                           "\"%V\" directive has no \"address=\"",
+                           (ngx_str_t *) lp->cf->args->elts);
         return NGX_ERROR;
     }
 
@@ -216,40 +226,11 @@ ngx_registry_line_parameters(ngx_registry_line_parser_t *lp, ngx_uint_t first)
 
 
 static const char *
-ngx_registry_line_parameter(ngx_registry_line_parser_t *lp, ngx_str_t *param)
+ngx_registry_line_address(ngx_conf_t *cf, void *conf, void *field,
+    ngx_str_t *text)
 {
-    ngx_str_t  text;
+    ngx_registry_line_parser_t *lp = conf;
 
-    if (ngx_registry_param_is(param, "address=", &text)) {
-        return ngx_registry_line_address(lp, &text);
-    }
-
-    if (lp->line->name.len) {
-        return "\"elect\" takes only \"address=\"";
-    }
-
-    if (ngx_registry_param_is(param, "meta=", &text)) {
-        return ngx_registry_line_meta(lp, &text);
-    }
-
-    if (!ngx_registry_param_is(param, "weight=", &text)) {
-        return "\"announce\" takes \"address=\", \"weight=\" and \"meta=\"";
-    }
-
-    if (lp->weight) {
-        return "there is a weight already";
-    }
-
-    lp->weight = ngx_atofp(text.data, text.len, 2);
-
-    return (lp->weight > 0 && lp->weight <= NGX_REGISTRY_MAX_WEIGHT)
-           ? NULL : "a weight is from 0.01 to 10000";
-}
-
-
-static const char *
-ngx_registry_line_address(ngx_registry_line_parser_t *lp, ngx_str_t *text)
-{
     u_char     *colon;
     ngx_int_t   port;
     ngx_str_t   host;
@@ -300,8 +281,26 @@ ngx_registry_line_address(ngx_registry_line_parser_t *lp, ngx_str_t *text)
 
 
 static const char *
-ngx_registry_line_meta(ngx_registry_line_parser_t *lp, ngx_str_t *text)
+ngx_registry_line_weight(ngx_conf_t *cf, void *conf, void *field,
+    ngx_str_t *text)
 {
+    ngx_registry_line_parser_t *lp = conf;
+
+    if (lp->weight) {
+        return "there is a weight already";
+    }
+
+    return ngx_registry_param_weight(cf, conf, &lp->weight, text)
+           ? "a weight is from 0.01 to 10000" : NULL;
+}
+
+
+static const char *
+ngx_registry_line_meta(ngx_conf_t *cf, void *conf, void *field,
+    ngx_str_t *text)
+{
+    ngx_registry_line_parser_t *lp = conf;
+
     u_char     *equals;
     ngx_str_t   name, value;
 
@@ -343,12 +342,12 @@ ngx_registry_line_fields(ngx_registry_line_parser_t *lp)
     p = start;
 
     if (lp->weight) {
-        p = ngx_sprintf(p, ",\"weight\":%i",
+        p = ngx_sprintf(p, ",\"weight\":%ui",
                         lp->weight / NGX_REGISTRY_WEIGHT_UNIT);
     }
 
     if (lp->weight % NGX_REGISTRY_WEIGHT_UNIT) {
-        p = ngx_sprintf(p, ".%02i", lp->weight % NGX_REGISTRY_WEIGHT_UNIT);
+        p = ngx_sprintf(p, ".%02ui", lp->weight % NGX_REGISTRY_WEIGHT_UNIT);
     }
 
     if (lp->meta.len) {

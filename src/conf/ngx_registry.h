@@ -135,6 +135,7 @@ typedef struct {
 
     unsigned                       backup:1;   /* "up" members are "backup" */
     unsigned                       drop:1;     /* disconnected=drop */
+    unsigned                       keep:1;     /* disconnected=keep is given */
     unsigned                       close_removed:1;
 } ngx_registry_watch_t;
 

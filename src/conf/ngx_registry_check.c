@@ -5,7 +5,7 @@
 
 
 #include <conf/ngx_registry_check.h>
-#include <conf/ngx_registry_conf.h>
+#include <conf/ngx_registry_params.h>
 
 
 #define NGX_REGISTRY_CHECK_MIN_TIME  10
@@ -13,25 +13,51 @@
 #define NGX_REGISTRY_CHECK_MAX_URI   1024
 
 
-static const char *ngx_registry_check_param(ngx_registry_check_t *check,
-    ngx_str_t *param);
-static const char *ngx_registry_check_time(ngx_msec_t *field, ngx_str_t *value);
-static const char *ngx_registry_check_count(ngx_uint_t *field,
-    ngx_str_t *value);
+static const char *ngx_registry_check_type(ngx_conf_t *cf, void *conf,
+    void *field, ngx_str_t *value);
+static const char *ngx_registry_check_fail_open(ngx_conf_t *cf, void *conf,
+    void *field, ngx_str_t *value);
+static const char *ngx_registry_check_uri(ngx_conf_t *cf, void *conf,
+    void *field, ngx_str_t *value);
+static const char *ngx_registry_check_host(ngx_conf_t *cf, void *conf,
+    void *field, ngx_str_t *value);
+static const char *ngx_registry_check_time(ngx_conf_t *cf, void *conf,
+    void *field, ngx_str_t *value);
+static const char *ngx_registry_check_count(ngx_conf_t *cf, void *conf,
+    void *field, ngx_str_t *value);
+static const char *ngx_registry_check_statuses(ngx_conf_t *cf, void *conf,
+    void *field, ngx_str_t *value);
 static const char *ngx_registry_check_text(ngx_str_t *field, ngx_str_t *value,
     size_t max);
-static const char *ngx_registry_check_statuses(ngx_registry_check_t *check,
-    ngx_str_t *value);
 static char *ngx_registry_check_finish(ngx_conf_t *cf,
     ngx_registry_check_t *check);
+
+
+/* of a parameter that is given twice, the last one counts */
+
+#define ngx_registry_check_param(name, set, field)                            \
+    { ngx_string(name), ngx_registry_##set,                                   \
+      offsetof(ngx_registry_check_t, field), 1 }
+
+
+static const ngx_registry_param_t  ngx_registry_check_params[] = {
+    { ngx_string("type="), ngx_registry_check_type, 0, 1 },
+    { ngx_string("status="), ngx_registry_check_statuses, 0, 1 },
+    { ngx_string("fail_open"), ngx_registry_check_fail_open, 0, 1 },
+    ngx_registry_check_param("port=", param_port, port),
+    ngx_registry_check_param("uri=", check_uri, uri),
+    ngx_registry_check_param("host=", check_host, host),
+    ngx_registry_check_param("interval=", check_time, interval),
+    ngx_registry_check_param("timeout=", check_time, timeout),
+    ngx_registry_check_param("passes=", check_count, passes),
+    ngx_registry_check_param("fails=", check_count, fails),
+    ngx_registry_null_param
+};
 
 
 char *
 ngx_registry_add_check(ngx_conf_t *cf, ngx_str_t *upstream, ngx_uint_t stream)
 {
-    ngx_str_t             *value;
-    ngx_uint_t             i;
-    const char            *must;
     ngx_registry_conf_t   *rcf;
     ngx_registry_check_t  *check;
 
@@ -61,16 +87,10 @@ ngx_registry_add_check(ngx_conf_t *cf, ngx_str_t *upstream, ngx_uint_t stream)
 
     ngx_registry_set_place(cf, &check->place);
 
-    value = cf->args->elts;
-
-    for (i = 1; i < cf->args->nelts; i++) {
-        must = ngx_registry_check_param(check, &value[i]);
-
-        if (must) {
-            ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
-                               "invalid parameter \"%V\"%s", &value[i], must);
-            return NGX_CONF_ERROR;
-        }
+    if (ngx_registry_params_read(cf, 1, ngx_registry_check_params, check, NULL)
+        != NGX_OK)
+    {
+        return NGX_CONF_ERROR;
     }
 
     check->next = rcf->checks;
@@ -80,100 +100,83 @@ ngx_registry_add_check(ngx_conf_t *cf, ngx_str_t *upstream, ngx_uint_t stream)
 }
 
 
-/* returns NULL, or the rest of the error message */
-
 static const char *
-ngx_registry_check_param(ngx_registry_check_t *check, ngx_str_t *param)
+ngx_registry_check_type(ngx_conf_t *cf, void *conf, void *field,
+    ngx_str_t *value)
 {
-    ngx_int_t  port;
-    ngx_str_t  value;
+    ngx_registry_check_t *check = conf;
 
-    if (ngx_strcmp(param->data, "fail_open") == 0) {
-        check->fail_open = 1;
-        return NULL;
-    }
+    check->ssl = (ngx_strcmp(value->data, "https") == 0);
+    check->http = (check->ssl || ngx_strcmp(value->data, "http") == 0);
 
-    if (ngx_registry_param_is(param, "type=", &value)) {
-        check->ssl = (ngx_strcmp(value.data, "https") == 0);
-        check->http = (check->ssl || ngx_strcmp(value.data, "http") == 0);
-
-        return (check->http || ngx_strcmp(value.data, "tcp") == 0)
-               ? NULL : ", it must be \"tcp\", \"http\" or \"https\"";
-    }
-
-    if (ngx_registry_param_is(param, "port=", &value)) {
-        port = ngx_atoi(value.data, value.len);
-        check->port = (in_port_t) port;
-
-        return (port >= 1 && port <= 65535)
-               ? NULL : ", it must be a port from 1 to 65535";
-    }
-
-    if (ngx_registry_param_is(param, "uri=", &value)) {
-        return (value.data[0] != '/')
-               ? ", it must start with \"/\""
-               : ngx_registry_check_text(&check->uri, &value,
-                                         NGX_REGISTRY_CHECK_MAX_URI);
-    }
-
-    if (ngx_registry_param_is(param, "host=", &value)) {
-        return ngx_registry_check_text(&check->host, &value,
-                                       NGX_REGISTRY_MAX_HOST);
-    }
-
-    if (ngx_registry_param_is(param, "status=", &value)) {
-        return ngx_registry_check_statuses(check, &value);
-    }
-
-    if (ngx_registry_param_is(param, "interval=", &value)) {
-        return ngx_registry_check_time(&check->interval, &value);
-    }
-
-    if (ngx_registry_param_is(param, "timeout=", &value)) {
-        return ngx_registry_check_time(&check->timeout, &value);
-    }
-
-    if (ngx_registry_param_is(param, "passes=", &value)) {
-        return ngx_registry_check_count(&check->passes, &value);
-    }
-
-    if (ngx_registry_param_is(param, "fails=", &value)) {
-        return ngx_registry_check_count(&check->fails, &value);
-    }
-
-    return "";
+    return (check->http || ngx_strcmp(value->data, "tcp") == 0)
+           ? NULL : "it must be \"tcp\", \"http\" or \"https\"";
 }
 
 
 static const char *
-ngx_registry_check_time(ngx_msec_t *field, ngx_str_t *value)
+ngx_registry_check_fail_open(ngx_conf_t *cf, void *conf, void *field,
+    ngx_str_t *value)
 {
-    ngx_int_t  n;
+    ngx_registry_check_t *check = conf;
 
-    n = ngx_parse_time(value, 0);
-
-    if (n < NGX_REGISTRY_CHECK_MIN_TIME || n > NGX_REGISTRY_CHECK_MAX_TIME) {
-        return ", it must be a time from 10ms to 1d";
-    }
-
-    *field = n;
+    check->fail_open = 1;
 
     return NULL;
 }
 
 
 static const char *
-ngx_registry_check_count(ngx_uint_t *field, ngx_str_t *value)
+ngx_registry_check_uri(ngx_conf_t *cf, void *conf, void *field,
+    ngx_str_t *value)
+{
+    if (value->data[0] != '/') {
+        return "it must start with \"/\"";
+    }
+
+    return ngx_registry_check_text(field, value, NGX_REGISTRY_CHECK_MAX_URI);
+}
+
+
+static const char *
+ngx_registry_check_host(ngx_conf_t *cf, void *conf, void *field,
+    ngx_str_t *value)
+{
+    return ngx_registry_check_text(field, value, NGX_REGISTRY_MAX_HOST);
+}
+
+
+static const char *
+ngx_registry_check_time(ngx_conf_t *cf, void *conf, void *field,
+    ngx_str_t *value)
+{
+    ngx_int_t  n;
+
+    n = ngx_parse_time(value, 0);
+
+    if (n < NGX_REGISTRY_CHECK_MIN_TIME || n > NGX_REGISTRY_CHECK_MAX_TIME) {
+        return "it must be a time from 10ms to 1d";
+    }
+
+    *(ngx_msec_t *) field = n;
+
+    return NULL;
+}
+
+
+static const char *
+ngx_registry_check_count(ngx_conf_t *cf, void *conf, void *field,
+    ngx_str_t *value)
 {
     ngx_int_t  n;
 
     n = ngx_atoi(value->data, value->len);
 
     if (n < 1) {
-        return ", it must be a positive number";
+        return "it must be a positive number";
     }
 
-    *field = n;
+    *(ngx_uint_t *) field = n;
 
     return NULL;
 }
@@ -185,12 +188,12 @@ ngx_registry_check_text(ngx_str_t *field, ngx_str_t *value, size_t max)
     size_t  i;
 
     if (value->len == 0 || value->len > max) {
-        return ", it is empty or too long";
+        return "it is empty or too long";
     }
 
     for (i = 0; i < value->len; i++) {
         if (value->data[i] <= ' ' || value->data[i] >= 0x7f) {
-            return ", it must be printable ASCII without spaces";
+            return "it must be printable ASCII without spaces";
         }
     }
 
@@ -203,8 +206,11 @@ ngx_registry_check_text(ngx_str_t *field, ngx_str_t *value, size_t max)
 /* "200", "200-399", or several of them with commas */
 
 static const char *
-ngx_registry_check_statuses(ngx_registry_check_t *check, ngx_str_t *value)
+ngx_registry_check_statuses(ngx_conf_t *cf, void *conf, void *field,
+    ngx_str_t *value)
 {
+    ngx_registry_check_t *check = conf;
+
     u_char     *p, *end, *dash, *last;
     ngx_int_t   low, high;
 
@@ -219,7 +225,7 @@ ngx_registry_check_statuses(ngx_registry_check_t *check, ngx_str_t *value)
         high = dash ? ngx_atoi(dash + 1, end - dash - 1) : low;
 
         if (low < 200 || high < low || high >= NGX_REGISTRY_CHECK_STATUSES) {
-            return ", it must be statuses or ranges from 200 to 599";
+            return "it must be statuses or ranges from 200 to 599";
         }
 
         for ( /* void */ ; low <= high; low++) {
@@ -254,7 +260,7 @@ ngx_registry_check_finish(ngx_conf_t *cf, ngx_registry_check_t *check)
     }
 
     if (!check->has_status) {
-        (void) ngx_registry_check_statuses(check, &statuses);
+        (void) ngx_registry_check_statuses(cf, check, NULL, &statuses);
     }
 
     if (!check->ssl) {

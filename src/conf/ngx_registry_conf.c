@@ -98,21 +98,3 @@ ngx_registry_conf_str(ngx_conf_t *cf, ngx_str_t *dst, u_char *data, size_t len)
 
     return NGX_OK;
 }
-
-
-ngx_uint_t
-ngx_registry_param_is(ngx_str_t *param, const char *name, ngx_str_t *value)
-{
-    size_t  len;
-
-    len = ngx_strlen(name);
-
-    if (ngx_strncmp(param->data, name, len) != 0) {
-        return 0;
-    }
-
-    value->data = param->data + len;
-    value->len = param->len - len;
-
-    return 1;
-}

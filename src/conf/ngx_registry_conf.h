@@ -19,10 +19,6 @@ ngx_registry_t *ngx_registry_find(ngx_registry_conf_t *rcf, ngx_str_t *name);
 /* whether the registry is a file, or has all its servers on loopback */
 ngx_uint_t ngx_registry_is_local(ngx_registry_t *registry);
 
-/* whether the parameter starts with the name; *value is then the rest */
-ngx_uint_t ngx_registry_param_is(ngx_str_t *param, const char *name,
-    ngx_str_t *value);
-
 /* a null-terminated copy */
 ngx_int_t ngx_registry_conf_str(ngx_conf_t *cf, ngx_str_t *dst, u_char *data,
     size_t len);

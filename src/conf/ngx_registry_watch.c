@@ -5,6 +5,7 @@
 
 
 #include <conf/ngx_registry_conf.h>
+#include <conf/ngx_registry_params.h>
 
 
 /* the "registry_watch" line */
@@ -13,50 +14,38 @@
 #define NGX_REGISTRY_MAX_TIME  (7 * 24 * 60 * 60 * 1000)
 
 
-typedef struct ngx_registry_param_s  ngx_registry_param_t;
-
-/* returns NULL, or what the value must be */
-typedef const char *(*ngx_registry_param_pt)(ngx_conf_t *cf,
-    ngx_registry_watch_t *watch, void *field, ngx_str_t *value);
-
-struct ngx_registry_param_s {
-    ngx_str_t              name;       /* with "=" if it takes a value */
-    ngx_registry_param_pt  set;
-    size_t                 offset;
-};
-
-
-static ngx_int_t ngx_registry_watch_params(ngx_conf_t *cf,
-    ngx_registry_watch_t *watch);
-static ngx_int_t ngx_registry_watch_flag(ngx_registry_watch_t *watch,
-    ngx_str_t *name);
 static ngx_int_t ngx_registry_watch_check(ngx_conf_t *cf,
     ngx_registry_watch_t *watch);
-static const char *ngx_registry_param_weight(ngx_conf_t *cf,
-    ngx_registry_watch_t *watch, void *field, ngx_str_t *value);
-static const char *ngx_registry_param_number(ngx_conf_t *cf,
-    ngx_registry_watch_t *watch, void *field, ngx_str_t *value);
-static const char *ngx_registry_param_seconds(ngx_conf_t *cf,
-    ngx_registry_watch_t *watch, void *field, ngx_str_t *value);
-static const char *ngx_registry_param_time(ngx_conf_t *cf,
-    ngx_registry_watch_t *watch, void *field, ngx_str_t *value);
-static const char *ngx_registry_param_port(ngx_conf_t *cf,
-    ngx_registry_watch_t *watch, void *field, ngx_str_t *value);
-static const char *ngx_registry_param_text(ngx_conf_t *cf,
-    ngx_registry_watch_t *watch, void *field, ngx_str_t *value);
-static const char *ngx_registry_param_format(ngx_conf_t *cf,
-    ngx_registry_watch_t *watch, void *field, ngx_str_t *value);
-static const char *ngx_registry_param_disconnected(ngx_conf_t *cf,
-    ngx_registry_watch_t *watch, void *field, ngx_str_t *value);
-static const char *ngx_registry_param_allow(ngx_conf_t *cf,
-    ngx_registry_watch_t *watch, void *field, ngx_str_t *value);
-static const char *ngx_registry_param_condition(ngx_conf_t *cf,
-    ngx_registry_watch_t *watch, void *field, ngx_str_t *value);
+static const char *ngx_registry_param_number(ngx_conf_t *cf, void *conf,
+    void *field, ngx_str_t *value);
+static const char *ngx_registry_param_seconds(ngx_conf_t *cf, void *conf,
+    void *field, ngx_str_t *value);
+static const char *ngx_registry_param_time(ngx_conf_t *cf, void *conf,
+    void *field, ngx_str_t *value);
+static const char *ngx_registry_param_text(ngx_conf_t *cf, void *conf,
+    void *field, ngx_str_t *value);
+static const char *ngx_registry_param_format(ngx_conf_t *cf, void *conf,
+    void *field, ngx_str_t *value);
+static const char *ngx_registry_param_flag(ngx_conf_t *cf, void *conf,
+    void *field, ngx_str_t *value);
+static const char *ngx_registry_param_disconnected(ngx_conf_t *cf, void *conf,
+    void *field, ngx_str_t *value);
+static const char *ngx_registry_param_allow(ngx_conf_t *cf, void *conf,
+    void *field, ngx_str_t *value);
+static const char *ngx_registry_param_condition(ngx_conf_t *cf, void *conf,
+    void *field, ngx_str_t *value);
 
 
 #define ngx_registry_param(name, set, field)                                  \
     { ngx_string(name "="), ngx_registry_param_##set,                         \
-      offsetof(ngx_registry_watch_t, field) }
+      offsetof(ngx_registry_watch_t, field), 0 }
+
+#define ngx_registry_list_param(name, set, field)                             \
+    { ngx_string(name "="), ngx_registry_param_##set,                         \
+      offsetof(ngx_registry_watch_t, field), 1 }
+
+#define ngx_registry_flag_param(name)                                         \
+    { ngx_string(name), ngx_registry_param_flag, 0, 1 }
 
 
 static const ngx_registry_param_t  ngx_registry_params[] = {
@@ -77,10 +66,14 @@ static const ngx_registry_param_t  ngx_registry_params[] = {
     ngx_registry_param("time_field", text, policy.record.time_field),
     ngx_registry_param("endpoint", text, policy.record.endpoint),
     ngx_registry_param("select", text, select),
-    ngx_registry_param("allow", allow, policy.allow),
-    ngx_registry_param("match", condition, policy.match),
-    ngx_registry_param("prefer", condition, policy.prefer),
-    { ngx_null_string, NULL, 0 }
+    ngx_registry_list_param("allow", allow, policy.allow),
+    ngx_registry_list_param("match", condition, policy.match),
+    ngx_registry_list_param("prefer", condition, policy.prefer),
+    ngx_registry_flag_param("backup"),
+    ngx_registry_flag_param("ephemeral_only"),
+    ngx_registry_flag_param("leader"),
+    ngx_registry_flag_param("close_removed"),
+    ngx_registry_null_param
 };
 
 
@@ -143,9 +136,16 @@ ngx_registry_add_watch(ngx_conf_t *cf, ngx_registry_upstream_t *upstream)
 
     ngx_registry_set_place(cf, &watch->place);
 
-    if (ngx_registry_watch_params(cf, watch) != NGX_OK
-        || ngx_registry_watch_check(cf, watch) != NGX_OK)
+    if (ngx_registry_params_read(cf, 3, ngx_registry_params, watch, NULL)
+        != NGX_OK)
     {
+        return NULL;
+    }
+
+    watch->policy.select = (watch->select.len != 0);
+    watch->drop |= (watch->policy.leader && !watch->keep);
+
+    if (ngx_registry_watch_check(cf, watch) != NGX_OK) {
         return NULL;
     }
 
@@ -159,98 +159,6 @@ ngx_registry_add_watch(ngx_conf_t *cf, ngx_registry_upstream_t *upstream)
     *slot = watch;
 
     return watch;
-}
-
-
-static ngx_int_t
-ngx_registry_watch_params(ngx_conf_t *cf, ngx_registry_watch_t *watch)
-{
-    ngx_str_t                   *value, text;
-    ngx_uint_t                   i, seen, bit;
-    const char                  *must;
-    const ngx_registry_param_t  *param;
-
-    value = cf->args->elts;
-    seen = 0;
-
-    /* first the flags: "leader" sets a default that a parameter may change */
-
-    for (i = 3; i < cf->args->nelts; i++) {
-        (void) ngx_registry_watch_flag(watch, &value[i]);
-    }
-
-    watch->drop = watch->policy.leader;
-
-    for (i = 3; i < cf->args->nelts; i++) {
-
-        for (param = ngx_registry_params; param->set; param++) {
-            if (ngx_strncmp(value[i].data, param->name.data, param->name.len)
-                == 0)
-            {
-                break;
-            }
-        }
-
-        if (param->set == NULL) {
-            if (ngx_registry_watch_flag(watch, &value[i]) == NGX_OK) {
-                continue;
-            }
-
-            ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
-                               "invalid parameter \"%V\"", &value[i]);
-            return NGX_ERROR;
-        }
-
-        bit = (ngx_uint_t) 1 << (param - ngx_registry_params);
-
-        if ((seen & bit) && param->set != ngx_registry_param_allow
-            && param->set != ngx_registry_param_condition)
-        {
-            ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
-                               "duplicate parameter \"%V\"", &value[i]);
-            return NGX_ERROR;
-        }
-
-        seen |= bit;
-
-        text.data = value[i].data + param->name.len;
-        text.len = value[i].len - param->name.len;
-
-        must = param->set(cf, watch, (u_char *) watch + param->offset, &text);
-
-        if (must) {
-            ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
-                               "invalid parameter \"%V\", %s", &value[i], must);
-            return NGX_ERROR;
-        }
-    }
-
-    watch->policy.select = (watch->select.len != 0);
-
-    return NGX_OK;
-}
-
-
-static ngx_int_t
-ngx_registry_watch_flag(ngx_registry_watch_t *watch, ngx_str_t *name)
-{
-    if (ngx_strcmp(name->data, "backup") == 0) {
-        watch->backup = 1;
-
-    } else if (ngx_strcmp(name->data, "ephemeral_only") == 0) {
-        watch->policy.ephemeral_only = 1;
-
-    } else if (ngx_strcmp(name->data, "leader") == 0) {
-        watch->policy.leader = 1;
-
-    } else if (ngx_strcmp(name->data, "close_removed") == 0) {
-        watch->close_removed = 1;
-
-    } else {
-        return NGX_DECLINED;
-    }
-
-    return NGX_OK;
 }
 
 
@@ -294,26 +202,8 @@ ngx_registry_watch_check(ngx_conf_t *cf, ngx_registry_watch_t *watch)
 
 
 static const char *
-ngx_registry_param_weight(ngx_conf_t *cf, ngx_registry_watch_t *watch,
-    void *field, ngx_str_t *value)
-{
-    ngx_int_t  n;
-
-    n = ngx_atofp(value->data, value->len, 2);
-
-    if (n < 1 || n > NGX_REGISTRY_MAX_WEIGHT) {
-        return "it must be a number from 0.01 to 10000";
-    }
-
-    *(ngx_uint_t *) field = n;
-
-    return NULL;
-}
-
-
-static const char *
-ngx_registry_param_number(ngx_conf_t *cf, ngx_registry_watch_t *watch,
-    void *field, ngx_str_t *value)
+ngx_registry_param_number(ngx_conf_t *cf, void *conf, void *field,
+    ngx_str_t *value)
 {
     ngx_int_t  n;
 
@@ -330,8 +220,8 @@ ngx_registry_param_number(ngx_conf_t *cf, ngx_registry_watch_t *watch,
 
 
 static const char *
-ngx_registry_param_seconds(ngx_conf_t *cf, ngx_registry_watch_t *watch,
-    void *field, ngx_str_t *value)
+ngx_registry_param_seconds(ngx_conf_t *cf, void *conf, void *field,
+    ngx_str_t *value)
 {
     ngx_int_t  n;
 
@@ -348,8 +238,8 @@ ngx_registry_param_seconds(ngx_conf_t *cf, ngx_registry_watch_t *watch,
 
 
 static const char *
-ngx_registry_param_time(ngx_conf_t *cf, ngx_registry_watch_t *watch,
-    void *field, ngx_str_t *value)
+ngx_registry_param_time(ngx_conf_t *cf, void *conf, void *field,
+    ngx_str_t *value)
 {
     ngx_int_t  n;
 
@@ -366,26 +256,8 @@ ngx_registry_param_time(ngx_conf_t *cf, ngx_registry_watch_t *watch,
 
 
 static const char *
-ngx_registry_param_port(ngx_conf_t *cf, ngx_registry_watch_t *watch,
-    void *field, ngx_str_t *value)
-{
-    ngx_int_t  n;
-
-    n = ngx_atoi(value->data, value->len);
-
-    if (n < 1 || n > 65535) {
-        return "it must be a port from 1 to 65535";
-    }
-
-    *(in_port_t *) field = (in_port_t) n;
-
-    return NULL;
-}
-
-
-static const char *
-ngx_registry_param_text(ngx_conf_t *cf, ngx_registry_watch_t *watch,
-    void *field, ngx_str_t *value)
+ngx_registry_param_text(ngx_conf_t *cf, void *conf, void *field,
+    ngx_str_t *value)
 {
     *(ngx_str_t *) field = *value;
 
@@ -394,9 +266,11 @@ ngx_registry_param_text(ngx_conf_t *cf, ngx_registry_watch_t *watch,
 
 
 static const char *
-ngx_registry_param_format(ngx_conf_t *cf, ngx_registry_watch_t *watch,
-    void *field, ngx_str_t *value)
+ngx_registry_param_format(ngx_conf_t *cf, void *conf, void *field,
+    ngx_str_t *value)
 {
+    ngx_registry_watch_t *watch = conf;
+
     if (ngx_strcmp(value->data, "auto") == 0) {
         return NULL;
     }
@@ -408,13 +282,41 @@ ngx_registry_param_format(ngx_conf_t *cf, ngx_registry_watch_t *watch,
 }
 
 
-static const char *
-ngx_registry_param_disconnected(ngx_conf_t *cf, ngx_registry_watch_t *watch,
-    void *field, ngx_str_t *value)
-{
-    watch->drop = (ngx_strcmp(value->data, "drop") == 0);
+/* these are bit-fields, which have no offset */
 
-    if (!watch->drop && ngx_strcmp(value->data, "keep") != 0) {
+static const char *
+ngx_registry_param_flag(ngx_conf_t *cf, void *conf, void *field,
+    ngx_str_t *value)
+{
+    ngx_registry_watch_t *watch = conf;
+
+    if (ngx_strcmp(value->data, "backup") == 0) {
+        watch->backup = 1;
+
+    } else if (ngx_strcmp(value->data, "ephemeral_only") == 0) {
+        watch->policy.ephemeral_only = 1;
+
+    } else if (ngx_strcmp(value->data, "leader") == 0) {
+        watch->policy.leader = 1;
+
+    } else {
+        watch->close_removed = 1;
+    }
+
+    return NULL;
+}
+
+
+static const char *
+ngx_registry_param_disconnected(ngx_conf_t *cf, void *conf, void *field,
+    ngx_str_t *value)
+{
+    ngx_registry_watch_t *watch = conf;
+
+    watch->drop = (ngx_strcmp(value->data, "drop") == 0);
+    watch->keep = (ngx_strcmp(value->data, "keep") == 0);
+
+    if (!watch->drop && !watch->keep) {
         return "it must be \"keep\" or \"drop\"";
     }
 
@@ -423,9 +325,11 @@ ngx_registry_param_disconnected(ngx_conf_t *cf, ngx_registry_watch_t *watch,
 
 
 static const char *
-ngx_registry_param_allow(ngx_conf_t *cf, ngx_registry_watch_t *watch,
-    void *field, ngx_str_t *value)
+ngx_registry_param_allow(ngx_conf_t *cf, void *conf, void *field,
+    ngx_str_t *value)
 {
+    ngx_registry_watch_t *watch = conf;
+
     u_char               *slash, *last;
     ngx_int_t             bits, max;
     ngx_str_t             text;
@@ -462,9 +366,11 @@ ngx_registry_param_allow(ngx_conf_t *cf, ngx_registry_watch_t *watch,
 
 
 static const char *
-ngx_registry_param_condition(ngx_conf_t *cf, ngx_registry_watch_t *watch,
-    void *field, ngx_str_t *value)
+ngx_registry_param_condition(ngx_conf_t *cf, void *conf, void *field,
+    ngx_str_t *value)
 {
+    ngx_registry_watch_t *watch = conf;
+
     u_char                    *sign, *last;
     ngx_uint_t                 n;
     ngx_registry_condition_t  *cond, **link;
