@@ -15,9 +15,10 @@
 #include <watcher/ngx_registry_retry.h>
 
 
-/*
- * in the watcher, an announcer has a publisher carry out the rounds of a ledger
- */
+/* in the watcher, an announcer has a publisher carry out a ledger's rounds */
+
+
+#define NGX_REGISTRY_POST_NAME_LEN  (NGX_INT64_LEN + NGX_INT_T_LEN + 2)
 
 
 typedef struct ngx_registry_announcer_s  ngx_registry_announcer_t;
@@ -54,14 +55,14 @@ struct ngx_registry_announcer_s {
     ngx_registry_logged_t               *logged;     /* for each server */
 
     u_char                               path[NGX_REGISTRY_MAX_POST_PATH + 1];
-    u_char                               name[NGX_INT64_LEN + NGX_INT_T_LEN + 2];
+    u_char                               name[NGX_REGISTRY_POST_NAME_LEN];
     u_char                               value[NGX_REGISTRY_MAX_FIELDS + 512];
 
     unsigned                             answered:1;
     unsigned                             in_round:1;
     unsigned                             due:1;    /* a round is, before long */
     unsigned                             proved:1;   /* a round has ended */
-    unsigned                             troubled:1; /* this round was refused */
+    unsigned                             troubled:1; /* it was refused */
     unsigned                             stopped:1;
 };
 

@@ -237,7 +237,7 @@ ngx_registry_announcer_report(ngx_registry_announcer_t *ann)
 
         } else {
             ngx_registry_announcer_log(ann, ann->round.leaving ? NGX_LOG_NOTICE
-                                                                   : NGX_LOG_WARN,
+                                                               : NGX_LOG_WARN,
                                        "standby in election \"%V\"",
                                        &line->name);
         }

@@ -35,7 +35,8 @@ typedef struct {
 } ngx_registry_checker_t;
 
 
-#define ngx_registry_patient_watch(p)  ngx_registry_watch_ctx_of((p)->target->mirror)
+#define ngx_registry_patient_watch(p)                                         \
+    ngx_registry_watch_ctx_of((p)->target->mirror)
 
 #define ngx_registry_patient_line(p)                                          \
     ((p)->target->health == NGX_REGISTRY_FAILING)

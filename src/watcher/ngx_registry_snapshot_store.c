@@ -102,8 +102,8 @@ ngx_registry_job_create(ngx_registry_watch_ctx_t *wctx)
 
     registry = &wctx->watch->registry->name;
 
-    len = ngx_registry_snapshots.dir.len + registry->len + sizeof("/-.snapshot.")
-          + 16 + NGX_INT64_LEN;
+    len = ngx_registry_snapshots.dir.len + registry->len
+          + sizeof("/-.snapshot.") + 16 + NGX_INT64_LEN;
 
     job = ngx_calloc(sizeof(ngx_registry_job_t) + 2 * len,
                      ngx_registry_snapshots.log);

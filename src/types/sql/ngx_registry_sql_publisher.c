@@ -155,7 +155,7 @@ ngx_registry_sql_renewed(ngx_registry_publisher_t *pub,
     ngx_registry_sql_result_t *result)
 {
     ngx_registry_publisher_answer(pub, result->matched ? NGX_REGISTRY_DONE
-                                                         : NGX_REGISTRY_EXPIRED);
+                                                       : NGX_REGISTRY_EXPIRED);
 }
 
 

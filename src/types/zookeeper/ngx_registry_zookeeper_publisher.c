@@ -142,8 +142,8 @@ ngx_registry_zookeeper_publisher_connect(ngx_registry_publisher_t *pub)
 
 
 static void
-ngx_registry_zookeeper_publisher_connected(ngx_registry_zookeeper_client_t *client,
-    const char *error)
+ngx_registry_zookeeper_publisher_connected(
+    ngx_registry_zookeeper_client_t *client, const char *error)
 {
     ngx_registry_publisher_t *pub = client->data;
 
