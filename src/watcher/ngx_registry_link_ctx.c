@@ -205,6 +205,10 @@ ngx_registry_link_step(ngx_event_t *ev)
     lctx = ev->data;
     registry = lctx->link.registry;
 
+    ngx_log_debug4(NGX_LOG_DEBUG_CORE, ev->log, 0,
+                   "registry link \"%V\": phase:%d server:%ui failures:%ui",
+                   &registry->name, lctx->phase, lctx->server, lctx->failures);
+
     switch (lctx->phase) {
 
     case NGX_REGISTRY_IDLE:
@@ -356,6 +360,11 @@ ngx_registry_link_enter(ngx_registry_link_ctx_t *lctx,
     if (state == lctx->state) {
         return;
     }
+
+    ngx_log_debug3(NGX_LOG_DEBUG_CORE, lctx->link.log, 0,
+                   "registry link \"%V\": %V -> %V", &lctx->link.registry->name,
+                   &ngx_registry_state_names[lctx->state],
+                   &ngx_registry_state_names[state]);
 
     lctx->state = state;
 

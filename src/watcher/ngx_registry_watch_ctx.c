@@ -229,6 +229,12 @@ ngx_registry_watch_enter(ngx_registry_watch_ctx_t *wctx,
         return;
     }
 
+    ngx_log_debug4(NGX_LOG_DEBUG_CORE, wctx->lctx->link.log, 0,
+                   "registry watch %016xL of \"%V\": %V -> %V", wctx->watch->id,
+                   &wctx->watch->upstream->name,
+                   &ngx_registry_state_names[wctx->state],
+                   &ngx_registry_state_names[state]);
+
     wctx->state = state;
     wctx->lost |= (state != NGX_REGISTRY_CONNECTED);
 
