@@ -27,7 +27,7 @@ groups:
             {{ $labels.instance }} reaches the registry {{ $labels.registry }}
             but cannot follow {{ $labels.path }}.
 
-      # A hold ends by itself, after 30 seconds by default: hence no "for".
+      # A hold may be over in seconds: hence no "for".
       - alert: NginxRegistryHolding
         expr: max_over_time(nginx_registry_watch_holding[5m]) == 1
         labels:

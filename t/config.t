@@ -96,6 +96,8 @@ scenario 'a watch' => sub {
     watch_rejects 'main ""',    'invalid path ""';
     watch_rejects 'main /api port=1 port=2', 'duplicate parameter "port=2"';
     watch_rejects 'main /api leader hold=1s', '"hold" does not apply';
+    watch_rejects 'main /api leader hold=healthy', '"hold" does not apply';
+    watch_rejects 'main /api hold=healthy', 'needs "registry_check"';
     watch_rejects 'main /api close_removed',  'only to stream upstreams';
     watch_rejects 'main /a; registry_watch main /b leader', 'the only one';
     watch_rejects 'main /api' . ' prefer=a=b' x 9, '8 of them at most';

@@ -12,6 +12,7 @@
 
 
 #define NGX_REGISTRY_MAX_TIME  (7 * 24 * 60 * 60 * 1000)
+#define NGX_REGISTRY_HOLD      30000
 
 
 static ngx_int_t ngx_registry_watch_check(ngx_conf_t *cf,
@@ -21,6 +22,8 @@ static const char *ngx_registry_param_number(ngx_conf_t *cf, void *conf,
 static const char *ngx_registry_param_seconds(ngx_conf_t *cf, void *conf,
     void *field, ngx_str_t *value);
 static const char *ngx_registry_param_time(ngx_conf_t *cf, void *conf,
+    void *field, ngx_str_t *value);
+static const char *ngx_registry_param_hold(ngx_conf_t *cf, void *conf,
     void *field, ngx_str_t *value);
 static const char *ngx_registry_param_text(ngx_conf_t *cf, void *conf,
     void *field, ngx_str_t *value);
@@ -55,7 +58,7 @@ static const ngx_registry_param_t  ngx_registry_params[] = {
     ngx_registry_param("fail_timeout", seconds, fail_timeout),
     ngx_registry_param("port", port, policy.record.port),
     ngx_registry_param("default_port", port, policy.record.default_port),
-    ngx_registry_param("hold", time, policy.hold),
+    ngx_registry_param("hold", hold, policy.hold),
     ngx_registry_param("max_age", time, policy.max_age),
     ngx_registry_param("slow_start", time, slow_start),
     ngx_registry_param("disconnected", disconnected, policy),
@@ -149,7 +152,7 @@ ngx_registry_add_watch(ngx_conf_t *cf, ngx_registry_upstream_t *upstream)
         return NULL;
     }
 
-    ngx_conf_init_msec_value(watch->policy.hold, 30000);
+    ngx_conf_init_msec_value(watch->policy.hold, NGX_REGISTRY_HOLD);
 
     slot = ngx_array_push(&upstream->watches);
     if (slot == NULL) {
@@ -250,6 +253,24 @@ ngx_registry_param_time(ngx_conf_t *cf, void *conf, void *field,
     }
 
     *(ngx_msec_t *) field = n;
+
+    return NULL;
+}
+
+
+static const char *
+ngx_registry_param_hold(ngx_conf_t *cf, void *conf, void *field,
+    ngx_str_t *value)
+{
+    ngx_registry_watch_t *watch = conf;
+
+    if (ngx_strcmp(value->data, "healthy") == 0) {
+        watch->policy.hold_healthy = 1;
+        watch->policy.hold = NGX_REGISTRY_HOLD;
+
+    } else if (ngx_registry_param_time(cf, conf, field, value)) {
+        return "it must be a time of up to 7d, \"healthy\" or \"off\"";
+    }
 
     return NULL;
 }

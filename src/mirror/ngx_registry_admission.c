@@ -41,6 +41,8 @@ ngx_registry_mirror_settle(ngx_registry_mirror_t *mirror)
 
     ngx_queue_init(&judged);
 
+    ngx_registry_expiry_review(mirror);
+
     while (!ngx_queue_empty(&mirror->touched)) {
         member = ngx_registry_member_of(ngx_queue_head(&mirror->touched));
 
@@ -149,7 +151,10 @@ ngx_registry_judge(ngx_registry_mirror_t *mirror, ngx_registry_member_t *member)
                        && member->row->ephemeral);
     mirror->nephemeral += member->counted;
 
-    if (member->own != NGX_REGISTRY_ADMITTED || policy->leader) {
+    if (policy->leader
+        || (member->own != NGX_REGISTRY_ADMITTED
+            && member->own != NGX_REGISTRY_STALE))
+    {
         ngx_registry_group_leave(mirror, member);
         return NGX_OK;
     }
@@ -272,7 +277,13 @@ ngx_registry_tell(ngx_registry_mirror_t *mirror, ngx_registry_member_t *member)
     row = member->row;
     was_admitted = member->told && member->told_reason == NGX_REGISTRY_ADMITTED;
 
-    if (row->reason != NGX_REGISTRY_ADMITTED) {
+    if (ngx_registry_row_dormant(row)) {
+
+        if (was_admitted) {
+            mirror->hooks->report(mirror, row, NGX_REGISTRY_LEFT);
+        }
+
+    } else if (row->reason != NGX_REGISTRY_ADMITTED) {
 
         if (!member->told || member->told_reason != row->reason) {
             mirror->hooks->report(mirror, row, NGX_REGISTRY_EXCLUDED);

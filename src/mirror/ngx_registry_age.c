@@ -98,6 +98,7 @@ ngx_registry_mirror_sweep(ngx_registry_mirror_t *mirror, ngx_msec_t contact)
 
             if (m->row->aged) {
                 ngx_registry_member_touch(mirror, m);
+                ngx_registry_expiry_changed(mirror, ngx_registry_entry_of(q));
             }
         }
     }
@@ -110,6 +111,8 @@ ngx_registry_mirror_excuse(ngx_registry_mirror_t *mirror, ngx_msec_t outage)
     ngx_msec_t              age;
     ngx_queue_t            *q;
     ngx_registry_member_t  *m;
+
+    ngx_registry_hold_excuse(mirror, outage);
 
     if (!mirror->ageing) {
         return;

@@ -7,7 +7,10 @@
 #include <mirror/ngx_registry_mirror.h>
 
 
-/* the admissible members that have one address, of which one counts */
+/*
+ * The admissible members that have one address, of which one counts.  Stale
+ * ones are among them, to learn whether their server has registered again.
+ */
 
 struct ngx_registry_group_s {
     ngx_registry_hash_node_t   node;
@@ -20,10 +23,17 @@ struct ngx_registry_group_s {
 #define ngx_registry_rival_of(q)                                              \
     ngx_queue_data(q, ngx_registry_member_t, rivals)
 
+#define ngx_registry_member_alive(member)                                     \
+    (!(member)->row->held && !ngx_registry_row_lapsed((member)->row))
+
 
 static ngx_registry_group_t *ngx_registry_group_get(
     ngx_registry_mirror_t *mirror, ngx_registry_row_t *row);
 static void ngx_registry_group_contest(ngx_registry_mirror_t *mirror,
+    ngx_registry_group_t *group);
+static ngx_uint_t ngx_registry_group_prefers(ngx_registry_member_t *a,
+    ngx_registry_member_t *b);
+static void ngx_registry_group_replace(ngx_registry_mirror_t *mirror,
     ngx_registry_group_t *group);
 
 
@@ -154,11 +164,13 @@ ngx_registry_groups_decide(ngx_registry_mirror_t *mirror, ngx_queue_t *judged)
         ngx_registry_queue_each(q, &group->rivals) {
             member = ngx_registry_rival_of(q);
 
-            if (member != best
-                && ngx_registry_row_supersedes(member->row, best->row, 1))
-            {
+            if (member != best && ngx_registry_group_prefers(member, best)) {
                 best = member;
             }
+        }
+
+        if (ngx_registry_member_alive(best)) {
+            ngx_registry_group_replace(mirror, group);
         }
 
         if (best == group->winner) {
@@ -173,10 +185,58 @@ ngx_registry_groups_decide(ngx_registry_mirror_t *mirror, ngx_queue_t *judged)
 }
 
 
+/* a wiped registry counts creations anew, so the living go first */
+
+static ngx_uint_t
+ngx_registry_group_prefers(ngx_registry_member_t *a, ngx_registry_member_t *b)
+{
+    if (a->own != b->own) {
+        return a->own == NGX_REGISTRY_ADMITTED;
+    }
+
+    if (a->row->held != b->row->held) {
+        return b->row->held;
+    }
+
+    return ngx_registry_row_supersedes(a->row, b->row, 1);
+}
+
+
+static void
+ngx_registry_group_replace(ngx_registry_mirror_t *mirror,
+    ngx_registry_group_t *group)
+{
+    ngx_queue_t            *q;
+    ngx_registry_member_t  *member;
+
+    ngx_registry_queue_each(q, &group->rivals) {
+        member = ngx_registry_rival_of(q);
+
+        if (!member->replaced && ngx_registry_row_lapsed(member->row)) {
+            member->replaced = 1;
+            mirror->hold_changed |= member->row->held;
+        }
+    }
+}
+
+
 ngx_uint_t
 ngx_registry_group_won(ngx_registry_member_t *member)
 {
     return member->group->winner == member;
+}
+
+
+/* whether its address has gone to another entry, which is alive */
+
+ngx_uint_t
+ngx_registry_group_taken(ngx_registry_member_t *member)
+{
+    ngx_registry_member_t  *winner;
+
+    winner = member->group ? member->group->winner : NULL;
+
+    return winner && winner != member && ngx_registry_member_alive(winner);
 }
 
 

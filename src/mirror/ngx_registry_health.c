@@ -44,6 +44,8 @@ ngx_registry_health_judge(ngx_registry_mirror_t *mirror,
     ngx_uint_t           i, n;
     ngx_registry_use_t  *uses;
 
+    mirror->hold_changed |= (member->row->held && mirror->policy->hold_healthy);
+
     if (mirror->tallies == NULL || member->own != NGX_REGISTRY_ADMITTED) {
         ngx_registry_health_free(member);
 
@@ -322,6 +324,23 @@ ngx_registry_health_admits(ngx_registry_mirror_t *mirror,
     return !member->row->failing
            || (mirror->policy->fail_open
                && ngx_registry_tally_find(mirror, member->row, &hash) == NULL);
+}
+
+
+/* whether it is known not to pass a check, or can have none */
+
+ngx_uint_t
+ngx_registry_health_failed(ngx_registry_member_t *member)
+{
+    if (member->touched || member->unchecked) {
+        return 0;
+    }
+
+    if (member->own == NGX_REGISTRY_UNRESOLVABLE) {
+        return !member->name->pending;
+    }
+
+    return member->own != NGX_REGISTRY_ADMITTED || member->row->failing;
 }
 
 

@@ -11,6 +11,8 @@ static ngx_uint_t ngx_registry_listing_doubt(ngx_registry_mirror_t *mirror,
     ngx_registry_item_t *items, ngx_uint_t n, ngx_uint_t flags);
 static ngx_uint_t ngx_registry_listing_lost(ngx_registry_mirror_t *mirror,
     ngx_registry_item_t *items, ngx_uint_t n);
+static ngx_int_t ngx_registry_listing_store(ngx_registry_mirror_t *mirror,
+    ngx_registry_item_t *item, ngx_uint_t doubt, ngx_uint_t flags);
 static void ngx_registry_listing_prune(ngx_registry_mirror_t *mirror,
     ngx_uint_t doubt, ngx_uint_t flags);
 static ngx_uint_t ngx_registry_listing_spares(ngx_registry_mirror_t *mirror,
@@ -22,8 +24,7 @@ ngx_int_t
 ngx_registry_mirror_list(ngx_registry_mirror_t *mirror,
     ngx_registry_item_t *items, ngx_uint_t n, ngx_uint_t flags)
 {
-    ngx_uint_t             i, doubt, spare;
-    ngx_registry_entry_t  *entry;
+    ngx_uint_t  i, doubt;
 
     /* who is serving is known only from settled verdicts */
 
@@ -33,31 +34,20 @@ ngx_registry_mirror_list(ngx_registry_mirror_t *mirror,
 
     doubt = ngx_registry_listing_doubt(mirror, items, n, flags);
 
+    if ((flags & NGX_REGISTRY_AFTER_LOSS) || mirror->outage) {
+        ngx_registry_expiry_open(mirror);
+    }
+
     mirror->listing++;
     mirror->lenient = (flags & NGX_REGISTRY_AFTER_LOSS) != 0;
 
     for (i = 0; i < n; i++) {
-
-        if (ngx_registry_mirror_marker(mirror, &items[i])) {
-            continue;
-        }
-
-        spare = 0;
-
-        if (items[i].expired) {
-            entry = ngx_registry_entry_find(mirror, &items[i].key);
-            spare = entry && ngx_registry_listing_spares(mirror, entry, doubt);
-        }
-
-        if (ngx_registry_entry_store(mirror, &items[i], flags, &entry)
-            != NGX_OK)
+        if (!ngx_registry_mirror_marker(mirror, &items[i])
+            && ngx_registry_listing_store(mirror, &items[i], doubt, flags)
+               != NGX_OK)
         {
             return NGX_ERROR;
         }
-
-        ngx_registry_entry_hold(mirror, entry, spare);
-
-        entry->listing = mirror->listing;
     }
 
     ngx_registry_listing_prune(mirror, doubt, flags);
@@ -67,17 +57,19 @@ ngx_registry_mirror_list(ngx_registry_mirror_t *mirror,
     }
 
     mirror->listed = 1;
+    mirror->outage = 0;
+
+    ngx_registry_expiry_review(mirror);
 
     if (mirror->nheld == 0) {
         ngx_registry_mirror_release(mirror);
 
-    } else if (doubt && mirror->holding != NGX_REGISTRY_HOLD_LOSS) {
-
-        if (!mirror->holding) {
-            mirror->hold_start = mirror->now;
-        }
-
+    } else if (doubt == NGX_REGISTRY_HOLD_LOSS || !mirror->holding) {
         mirror->holding = doubt;
+    }
+
+    if (mirror->holding != NGX_REGISTRY_HOLD_EMPTY) {
+        mirror->from_snapshot = 0;
     }
 
     return NGX_OK;
@@ -90,7 +82,7 @@ ngx_registry_listing_doubt(ngx_registry_mirror_t *mirror,
 {
     ngx_uint_t  i;
 
-    if (mirror->policy->hold == 0 || mirror->policy->leader) {
+    if (!ngx_registry_policy_holds(mirror->policy)) {
         return 0;
     }
 
@@ -149,6 +141,31 @@ ngx_registry_listing_lost(ngx_registry_mirror_t *mirror,
 }
 
 
+static ngx_int_t
+ngx_registry_listing_store(ngx_registry_mirror_t *mirror,
+    ngx_registry_item_t *item, ngx_uint_t doubt, ngx_uint_t flags)
+{
+    ngx_registry_entry_t  *entry;
+
+    if (item->expired || item->overdue) {
+        entry = ngx_registry_entry_find(mirror, &item->key);
+
+        if (entry) {
+            ngx_registry_entry_hold(mirror, entry,
+                             ngx_registry_listing_spares(mirror, entry, doubt));
+        }
+    }
+
+    if (ngx_registry_entry_store(mirror, item, flags, &entry) != NGX_OK) {
+        return NGX_ERROR;
+    }
+
+    entry->listing = mirror->listing;
+
+    return NGX_OK;
+}
+
+
 static void
 ngx_registry_listing_prune(ngx_registry_mirror_t *mirror, ngx_uint_t doubt,
     ngx_uint_t flags)
@@ -170,12 +187,23 @@ ngx_registry_listing_prune(ngx_registry_mirror_t *mirror, ngx_uint_t doubt,
             continue;
         }
 
+        /* a snapshot from before any outage may be weeks old */
+
+        if (entry->counted && !mirror->listed && !mirror->outage) {
+            ngx_registry_expiry_set(mirror, entry, NGX_REGISTRY_LEASE_NEW);
+        }
+
         if (ngx_registry_listing_spares(mirror, entry, doubt)) {
             ngx_registry_entry_hold(mirror, entry, 1);
 
-        } else {
-            ngx_registry_entry_delete(mirror, entry);
+        } else if (entry->members->row->held || !entry->counted) {
+            ngx_registry_entry_miss(mirror, entry);
+            ngx_registry_entry_release(mirror, entry);
+            continue;
         }
+
+        ngx_registry_entry_miss(mirror, entry);
+        ngx_registry_expiry_changed(mirror, entry);
     }
 }
 
@@ -185,7 +213,17 @@ ngx_registry_listing_spares(ngx_registry_mirror_t *mirror,
     ngx_registry_entry_t *entry, ngx_uint_t doubt)
 {
     if (entry->members->row->held) {
-        return doubt || mirror->holding == NGX_REGISTRY_HOLD_LOSS;
+        return doubt || mirror->holding == NGX_REGISTRY_HOLD_LOSS
+               || mirror->holding == NGX_REGISTRY_HOLD_EXPIRY;
+    }
+
+    /* the hold that a restart has interrupted goes on */
+
+    if (entry->members->row->doubted
+        && ngx_registry_policy_holds(mirror->policy))
+    {
+        mirror->holding = NGX_REGISTRY_HOLD_LOSS;
+        return 1;
     }
 
     return doubt && ngx_registry_entry_serving(entry);
@@ -206,32 +244,4 @@ ngx_registry_entry_serving(ngx_registry_entry_t *entry)
     }
 
     return 0;
-}
-
-
-void
-ngx_registry_mirror_release(ngx_registry_mirror_t *mirror)
-{
-    ngx_queue_t           *q, *next;
-    ngx_registry_row_t    *row;
-    ngx_registry_entry_t  *entry;
-
-    mirror->holding = 0;
-
-    if (mirror->listed) {
-        mirror->from_snapshot = 0;
-    }
-
-    for (q = ngx_queue_head(&mirror->entries); mirror->nheld; q = next) {
-        next = ngx_queue_next(q);
-        entry = ngx_registry_entry_of(q);
-        row = entry->members->row;
-
-        if (row->held && row->expired) {
-            ngx_registry_entry_hold(mirror, entry, 0);
-
-        } else if (row->held) {
-            ngx_registry_entry_delete(mirror, entry);
-        }
-    }
 }

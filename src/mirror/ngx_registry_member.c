@@ -97,6 +97,7 @@ ngx_registry_members_add(void *data, ngx_registry_endpoint_t *ep)
     head.state = (u_char) ep->state;
     head.named = (ep->reason == NGX_REGISTRY_ADMITTED && ep->ip.version == 0);
     head.ephemeral = ctx->item->ephemeral;
+    head.leased = (ctx->item->ephemeral || ctx->item->beating);
     head.expired = ctx->item->expired;
     head.sibling = (ctx->flags & NGX_REGISTRY_SIBLING) != 0;
 

@@ -12,8 +12,14 @@
 #define NGX_REGISTRY_KEY_SHORT  (NGX_REGISTRY_KEY_START + 3 + 16 + 1)
 
 
+static void ngx_registry_row_follow(ngx_registry_row_t *row,
+    ngx_registry_row_t *other);
 static void ngx_registry_key_shorten(ngx_str_t *key, u_char *buf);
 static uint64_t ngx_registry_item_digest(ngx_registry_item_t *item);
+static ngx_uint_t ngx_registry_entry_renewed(ngx_registry_entry_t *entry,
+    ngx_registry_item_t *item);
+static void ngx_registry_entry_update(ngx_registry_mirror_t *mirror,
+    ngx_registry_entry_t *entry, ngx_registry_member_t *members);
 static ngx_registry_entry_t *ngx_registry_entry_create(
     ngx_registry_mirror_t *mirror, ngx_registry_member_t *members);
 static void ngx_registry_entry_replace(ngx_registry_mirror_t *mirror,
@@ -62,6 +68,7 @@ ngx_registry_mirror_free(ngx_registry_mirror_t *mirror)
     }
 
     ngx_registry_names_prune(mirror);
+    ngx_registry_expiry_free(mirror);
 
     ngx_registry_hash_free(&mirror->keys);
     ngx_registry_hash_free(&mirror->groups);
@@ -104,7 +111,13 @@ ngx_registry_mirror_remove(ngx_registry_mirror_t *mirror, ngx_str_t *key)
         return NGX_DECLINED;
     }
 
-    ngx_registry_entry_delete(mirror, entry);
+    if (entry->counted) {
+        ngx_registry_entry_miss(mirror, entry);
+        ngx_registry_expiry_changed(mirror, entry);
+
+    } else {
+        ngx_registry_entry_delete(mirror, entry);
+    }
 
     if (mirror->nheld == 0) {
         ngx_registry_mirror_release(mirror);
@@ -172,7 +185,9 @@ ngx_registry_mirror_adopt(ngx_registry_mirror_t *mirror,
     entry = ngx_registry_entry_find(mirror, &key);
 
     if (entry) {
-        copy->held = entry->members->row->held;
+        ngx_registry_row_follow(copy, entry->members->row);
+        copy->missing = entry->members->row->missing;
+
         member->next = entry->members;
         entry->members = member;
 
@@ -184,6 +199,9 @@ ngx_registry_mirror_adopt(ngx_registry_mirror_t *mirror,
         }
 
         entry->restored = mirror->from_snapshot;
+        entry->since = copy->held ? mirror->hold_start : mirror->expiry.start;
+
+        mirror->hold_oldest = mirror->hold_start;
         mirror->nheld += copy->held;
     }
 
@@ -200,7 +218,21 @@ ngx_registry_mirror_adopt(ngx_registry_mirror_t *mirror,
     ngx_registry_age_check(mirror, copy, mirror->now);
     ngx_registry_member_enter(mirror, member);
 
+    if (mirror->expiry.counting) {
+        ngx_registry_expiry_set(mirror, entry, copy->lease);
+    }
+
     return NGX_OK;
+}
+
+
+/* the rows of an entry agree in these, and pass them on to the next ones */
+
+static void
+ngx_registry_row_follow(ngx_registry_row_t *row, ngx_registry_row_t *other)
+{
+    row->held = other->held;
+    row->lease = other->lease;
 }
 
 
@@ -255,7 +287,7 @@ ngx_registry_key_shorten(ngx_str_t *key, u_char *buf)
 }
 
 
-/* an entry that is stored is no longer held */
+/* an entry that is stored alive is no longer held */
 
 ngx_int_t
 ngx_registry_entry_store(ngx_registry_mirror_t *mirror,
@@ -263,6 +295,7 @@ ngx_registry_entry_store(ngx_registry_mirror_t *mirror,
 {
     u_char                  buf[NGX_REGISTRY_KEY_SHORT];
     uint64_t                digest;
+    ngx_uint_t              renewed;
     ngx_registry_item_t     copy;
     ngx_registry_entry_t   *entry;
     ngx_registry_member_t  *members, *member;
@@ -279,8 +312,18 @@ ngx_registry_entry_store(ngx_registry_mirror_t *mirror,
 
     *stored = entry;
 
-    if (entry && entry->digest == digest) {
-        ngx_registry_entry_hold(mirror, entry, 0);
+    if (entry && item->overdue
+        && ngx_registry_expiry_overdue(mirror, entry, item->guessed) == NGX_OK)
+    {
+        return NGX_OK;
+    }
+
+    if (entry && entry->digest == digest && !entry->members->row->missing) {
+
+        if (!ngx_registry_row_lapsed(entry->members->row)) {
+            ngx_registry_entry_hold(mirror, entry, 0);
+        }
+
         return NGX_OK;
     }
 
@@ -290,11 +333,10 @@ ngx_registry_entry_store(ngx_registry_mirror_t *mirror,
         return NGX_ERROR;
     }
 
-    if (entry) {
-        mirror->updated += (entry->digest != 0);
+    renewed = entry && ngx_registry_entry_renewed(entry, item);
 
-        ngx_registry_entry_hold(mirror, entry, 0);
-        ngx_registry_entry_replace(mirror, entry, members);
+    if (entry) {
+        ngx_registry_entry_update(mirror, entry, members);
 
     } else {
         entry = ngx_registry_entry_create(mirror, members);
@@ -312,7 +354,10 @@ ngx_registry_entry_store(ngx_registry_mirror_t *mirror,
     }
 
     entry->digest = digest;
+    entry->lease = item->lease;
     entry->restored = 0;
+
+    ngx_registry_expiry_stored(mirror, entry, renewed);
 
     *stored = entry;
 
@@ -325,10 +370,54 @@ ngx_registry_item_digest(ngx_registry_item_t *item)
 {
     uint64_t  seed;
 
-    seed = (uint64_t) item->created << 4 | item->unreadable << 3
-           | item->ephemeral << 2 | item->expired << 1 | item->too_large;
+    seed = (uint64_t) item->created << 5 | item->beating << 4
+           | item->unreadable << 3 | item->ephemeral << 2 | item->expired << 1
+           | item->too_large;
+
+    seed ^= item->lease << 32 | item->lease >> 32;
 
     return ngx_registry_hash_bytes(item->value.data, item->value.len, seed) | 1;
+}
+
+
+/* whether the item is another registration under the entry's key */
+
+static ngx_uint_t
+ngx_registry_entry_renewed(ngx_registry_entry_t *entry,
+    ngx_registry_item_t *item)
+{
+    ngx_registry_row_t  *row;
+
+    row = entry->members->row;
+
+    return row->missing || row->created != item->created
+           || row->leased != (item->ephemeral || item->beating)
+           || (entry->lease && item->lease && entry->lease != item->lease);
+}
+
+
+static void
+ngx_registry_entry_update(ngx_registry_mirror_t *mirror,
+    ngx_registry_entry_t *entry, ngx_registry_member_t *members)
+{
+    ngx_registry_member_t  *member;
+
+    if (entry->members->row->missing) {
+        mirror->added++;
+
+    } else if (entry->digest) {
+        mirror->updated++;
+    }
+
+    for (member = members; member; member = member->next) {
+        ngx_registry_row_follow(member->row, entry->members->row);
+    }
+
+    ngx_registry_entry_replace(mirror, entry, members);
+
+    if (!ngx_registry_row_lapsed(entry->members->row)) {
+        ngx_registry_entry_hold(mirror, entry, 0);
+    }
 }
 
 
@@ -476,6 +565,7 @@ ngx_registry_member_renew(ngx_registry_mirror_t *mirror,
     }
 
     member->row = row;
+    member->replaced = 0;
     fresh->row = old;
 
     ngx_registry_member_free(fresh);
@@ -494,37 +584,13 @@ ngx_registry_member_enter(ngx_registry_mirror_t *mirror,
 
 
 void
-ngx_registry_entry_hold(ngx_registry_mirror_t *mirror,
-    ngx_registry_entry_t *entry, ngx_uint_t held)
-{
-    ngx_registry_member_t  *member;
-
-    if (entry->members->row->held == held) {
-        return;
-    }
-
-    if (held) {
-        mirror->nheld++;
-
-    } else {
-        mirror->nheld--;
-    }
-
-    for (member = entry->members; member; member = member->next) {
-        member->row->held = held;
-        ngx_registry_member_touch(mirror, member);
-    }
-}
-
-
-void
 ngx_registry_entry_delete(ngx_registry_mirror_t *mirror,
     ngx_registry_entry_t *entry)
 {
     ngx_registry_member_t  *member;
 
     mirror->nheld -= entry->members->row->held;
-    mirror->removed++;
+    mirror->removed += !entry->members->row->missing;
 
     for (member = entry->members; member; member = member->next) {
         ngx_registry_member_retire(mirror, member);

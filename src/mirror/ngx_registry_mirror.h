@@ -29,6 +29,10 @@
 /* why missing members are being held */
 #define NGX_REGISTRY_HOLD_LOSS    1
 #define NGX_REGISTRY_HOLD_EMPTY   2
+#define NGX_REGISTRY_HOLD_EXPIRY  3
+
+/* for how long after an outage the leases from before it are counted */
+#define NGX_REGISTRY_EXPIRY_TIME  (2 * 60 * 1000)
 
 /* the health of a target */
 #define NGX_REGISTRY_UNCHECKED    0
@@ -40,6 +44,8 @@ typedef struct ngx_registry_mirror_s  ngx_registry_mirror_t;
 typedef struct ngx_registry_member_s  ngx_registry_member_t;
 typedef struct ngx_registry_group_s   ngx_registry_group_t;
 typedef struct ngx_registry_use_s     ngx_registry_use_t;
+
+typedef struct ngx_registry_service_count_s  ngx_registry_service_count_t;
 
 
 typedef enum {
@@ -56,9 +62,37 @@ typedef struct {
     ngx_queue_t                 queue;
     ngx_registry_member_t      *members;    /* one at least */
     uint64_t                    digest;     /* of the item; 0 if unknown */
+    uint64_t                    lease;      /* likewise */
+    ngx_msec_t                  since;      /* it has been held, or gone */
     uint32_t                    listing;    /* the last one that had it */
     unsigned                    restored:1; /* from a snapshot */
+
+    /* what it adds to the count of leases */
+    unsigned                    counted:1;
+    unsigned                    gone:1;
 } ngx_registry_entry_t;
+
+
+typedef struct {
+    ngx_uint_t                  entries;
+    ngx_uint_t                  gone;
+} ngx_registry_count_t;
+
+
+/* the count of the leases from before an outage */
+
+typedef struct {
+    ngx_msec_t                     start;
+    ngx_registry_count_t           count;
+
+    /* with "select", also for each service */
+    ngx_registry_hash_t            services;
+    ngx_registry_service_count_t  *list;
+
+    unsigned                       counting:1;
+    unsigned                       tipped:1;   /* one has just passed half */
+    unsigned                       no_memory:1;
+} ngx_registry_expiry_t;
 
 
 /* a host name, with the last addresses that it was known to have */
@@ -135,6 +169,7 @@ struct ngx_registry_member_s {
     unsigned                    adopted:1;  /* and it had a health verdict */
     unsigned                    unchecked:1;
     unsigned                    hopeful:1;  /* in a tally */
+    unsigned                    replaced:1; /* lost, and back under a new key */
 };
 
 
@@ -194,7 +229,10 @@ struct ngx_registry_mirror_s {
     uint32_t                            listing;
     ngx_uint_t                          holding;
     ngx_uint_t                          nheld;
-    ngx_msec_t                          hold_start;
+    ngx_msec_t                          hold_start;  /* of the latest held */
+    ngx_msec_t                          hold_oldest;
+
+    ngx_registry_expiry_t               expiry;
 
     ngx_msec_t                          deadline;  /* the next to go stale */
 
@@ -202,6 +240,11 @@ struct ngx_registry_mirror_s {
     unsigned                            listed:1;
     unsigned                            from_snapshot:1;
     unsigned                            lenient:1;
+    unsigned                            hold_changed:1;
+
+    /* the owner's word, or the snapshot's: contact was lost since a listing */
+    unsigned                            outage:1;
+
     unsigned                            wants_siblings:1;
 };
 
@@ -216,6 +259,14 @@ struct ngx_registry_mirror_s {
 
 #define ngx_registry_mirror_outdated(m)                                       \
     ((m)->tallies && (m)->tallies->serial != (m)->reviewed)
+
+/* a leader serves only while the registry vouches for it */
+
+#define ngx_registry_policy_holds(policy)  ((policy)->hold && !(policy)->leader)
+
+/* whether leases from before an outage are being counted, or are about to be */
+
+#define ngx_registry_mirror_wary(m)  ((m)->outage || (m)->expiry.counting)
 
 #define ngx_registry_queue_each(q, head)                                      \
     for ((q) = ngx_queue_head(head);                                          \
@@ -246,11 +297,19 @@ ngx_int_t ngx_registry_mirror_adopt(ngx_registry_mirror_t *mirror,
 /* lets go of the members that are being held */
 void ngx_registry_mirror_release(ngx_registry_mirror_t *mirror);
 
+/* whether a hold may have ended, or the count of leases has; then call tick */
+ngx_uint_t ngx_registry_mirror_due(ngx_registry_mirror_t *mirror,
+    ngx_msec_t now);
+void ngx_registry_mirror_tick(ngx_registry_mirror_t *mirror);
+
+/* whether any entry has a lease that an outage could end */
+ngx_uint_t ngx_registry_mirror_leased(ngx_registry_mirror_t *mirror);
+
 /* marks those stale whose heartbeat had stopped by the time of "contact" */
 void ngx_registry_mirror_sweep(ngx_registry_mirror_t *mirror,
     ngx_msec_t contact);
 
-/* takes a time without contact off everybody's age */
+/* takes a time without contact off everybody's age, and off the holds */
 void ngx_registry_mirror_excuse(ngx_registry_mirror_t *mirror,
     ngx_msec_t outage);
 
@@ -284,10 +343,39 @@ ngx_registry_entry_t *ngx_registry_entry_find(ngx_registry_mirror_t *mirror,
     ngx_str_t *key);
 ngx_int_t ngx_registry_entry_store(ngx_registry_mirror_t *mirror,
     ngx_registry_item_t *item, ngx_uint_t flags, ngx_registry_entry_t **stored);
-void ngx_registry_entry_hold(ngx_registry_mirror_t *mirror,
-    ngx_registry_entry_t *entry, ngx_uint_t held);
 void ngx_registry_entry_delete(ngx_registry_mirror_t *mirror,
     ngx_registry_entry_t *entry);
+
+void ngx_registry_entry_hold(ngx_registry_mirror_t *mirror,
+    ngx_registry_entry_t *entry, ngx_uint_t held);
+void ngx_registry_entry_miss(ngx_registry_mirror_t *mirror,
+    ngx_registry_entry_t *entry);
+void ngx_registry_entry_release(ngx_registry_mirror_t *mirror,
+    ngx_registry_entry_t *entry);
+void ngx_registry_hold_excuse(ngx_registry_mirror_t *mirror, ngx_msec_t outage);
+
+void ngx_registry_expiry_open(ngx_registry_mirror_t *mirror);
+ngx_uint_t ngx_registry_expiry_over(ngx_registry_mirror_t *mirror,
+    ngx_msec_t now);
+void ngx_registry_expiry_close(ngx_registry_mirror_t *mirror);
+void ngx_registry_expiry_free(ngx_registry_mirror_t *mirror);
+
+/* gives the entry's lease that standing, and brings the counts up to date */
+void ngx_registry_expiry_set(ngx_registry_mirror_t *mirror,
+    ngx_registry_entry_t *entry, ngx_uint_t lease);
+
+/* these follow a change to an entry, and may hold it */
+void ngx_registry_expiry_stored(ngx_registry_mirror_t *mirror,
+    ngx_registry_entry_t *entry, ngx_uint_t renewed);
+void ngx_registry_expiry_changed(ngx_registry_mirror_t *mirror,
+    ngx_registry_entry_t *entry);
+
+/* returns NGX_DECLINED if the overdue item is to be taken at its word */
+ngx_int_t ngx_registry_expiry_overdue(ngx_registry_mirror_t *mirror,
+    ngx_registry_entry_t *entry, ngx_uint_t guessed);
+
+/* holds those that went before their count passed half */
+void ngx_registry_expiry_review(ngx_registry_mirror_t *mirror);
 
 ngx_registry_member_t *ngx_registry_member_new(ngx_registry_mirror_t *mirror,
     ngx_registry_row_t *row);
@@ -319,6 +407,7 @@ void ngx_registry_group_leave(ngx_registry_mirror_t *mirror,
 void ngx_registry_groups_decide(ngx_registry_mirror_t *mirror,
     ngx_queue_t *judged);
 ngx_uint_t ngx_registry_group_won(ngx_registry_member_t *member);
+ngx_uint_t ngx_registry_group_taken(ngx_registry_member_t *member);
 uint64_t ngx_registry_address_hash(ngx_registry_row_t *row);
 ngx_uint_t ngx_registry_address_equal(ngx_registry_row_t *a,
     ngx_registry_row_t *b);
@@ -331,6 +420,7 @@ void ngx_registry_health_review(ngx_registry_mirror_t *mirror,
     ngx_queue_t *judged);
 ngx_uint_t ngx_registry_health_admits(ngx_registry_mirror_t *mirror,
     ngx_registry_member_t *member);
+ngx_uint_t ngx_registry_health_failed(ngx_registry_member_t *member);
 void ngx_registry_health_retire(ngx_registry_mirror_t *mirror,
     ngx_registry_member_t *member);
 void ngx_registry_health_free(ngx_registry_member_t *member);

@@ -99,7 +99,7 @@ ngx_registry_policy_row(ngx_registry_policy_t *policy, ngx_registry_row_t *row)
         return row->fault;
     }
 
-    if (row->aged || (row->expired && !row->held)) {
+    if (ngx_registry_row_lapsed(row) && !row->held) {
         return NGX_REGISTRY_STALE;
     }
 

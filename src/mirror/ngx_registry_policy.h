@@ -50,6 +50,7 @@ typedef struct {
     unsigned                     leader:1;
     unsigned                     select:1;
     unsigned                     fail_open:1;
+    unsigned                     hold_healthy:1;
 } ngx_registry_policy_t;
 
 
@@ -62,8 +63,14 @@ typedef struct {
     /* orders creations within the registry; 0 if it has no such order */
     int64_t                      created;
 
+    /* tells one lease or session from the next; 0 if that is unknown */
+    uint64_t                     lease;
+
     unsigned                     ephemeral:1;  /* a lease or session backs it */
     unsigned                     expired:1;    /* listed, but its owner died */
+    unsigned                     beating:1;    /* heartbeats keep it "up" */
+    unsigned                     overdue:1;    /* "down" only for want of one */
+    unsigned                     guessed:1;    /* or so it seems */
     unsigned                     too_large:1;  /* the value was not kept */
     unsigned                     unreadable:1; /* nor read: a "bad_value" */
 } ngx_registry_item_t;

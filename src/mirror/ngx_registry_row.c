@@ -141,9 +141,13 @@ ngx_registry_row_equal(ngx_registry_row_t *a, ngx_registry_row_t *b)
               == 0
            && a->named == b->named
            && a->ephemeral == b->ephemeral
+           && a->leased == b->leased
            && a->expired == b->expired
            && a->aged == b->aged
            && a->held == b->held
+           && a->missing == b->missing
+           && a->doubted == b->doubted
+           && a->lease == b->lease
            && a->sibling == b->sibling
            && a->failing == b->failing
            && ngx_memcmp(ngx_registry_row_ips(a), ngx_registry_row_ips(b),

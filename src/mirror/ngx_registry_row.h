@@ -13,6 +13,11 @@
 
 #define NGX_REGISTRY_MAX_IPS      64
 
+/* an entry's lease, while those from before an outage are counted */
+#define NGX_REGISTRY_LEASE_OLD    0
+#define NGX_REGISTRY_LEASE_NEW    1  /* not counted */
+#define NGX_REGISTRY_LEASE_ENDED  2  /* counted as gone, but not to be held */
+
 /* "[host]:port" */
 #define NGX_REGISTRY_ADDRESS_LEN  (NGX_REGISTRY_MAX_HOST + sizeof("[]:65535"))
 
@@ -61,15 +66,25 @@ typedef struct {
 
     unsigned     named:1;        /* the addresses were resolved from a name */
     unsigned     ephemeral:1;
+    unsigned     leased:1;       /* that, or heartbeats keep it "up" */
     unsigned     expired:1;      /* the registry says that its owner is gone */
     unsigned     aged:1;         /* its heartbeat is older than "max_age" */
-    unsigned     held:1;         /* missing from a listing that is doubted */
+    unsigned     held:1;         /* it serves, since its loss is doubted */
+    unsigned     missing:1;      /* the registry no longer has it */
+    unsigned     doubted:1;      /* it was held when the snapshot was saved */
+    unsigned     lease:2;
     unsigned     sibling:1;      /* from "members", beside a leader's key */
     unsigned     failing:1;      /* none of its addresses passes its check */
 } ngx_registry_row_t;
 
 
 #define ngx_registry_row_ips(row)  ((ngx_registry_ip_t *) ((row) + 1))
+
+#define ngx_registry_row_lapsed(row)                                          \
+    ((row)->missing || (row)->expired || (row)->aged)
+
+/* such a row is kept only in case it should be held, and is shown nowhere */
+#define ngx_registry_row_dormant(row)  ((row)->missing && !(row)->held)
 
 #define ngx_registry_row_size(row)                                            \
     (sizeof(ngx_registry_row_t) + (row)->nips * sizeof(ngx_registry_ip_t)     \

@@ -31,9 +31,19 @@
 #define NGX_REGISTRY_SNAPSHOT_FAILING    0x08
 #define NGX_REGISTRY_SNAPSHOT_SELECTOR   0x10
 
+/*
+ * Set only in and after an outage.  A reader may ignore them: a missing row
+ * was "up", and is written as "down" for the sake of such a reader.
+ */
+#define NGX_REGISTRY_SNAPSHOT_COUNTED    0x20
+#define NGX_REGISTRY_SNAPSHOT_MISSING    0x40
+#define NGX_REGISTRY_SNAPSHOT_DOUBTED    0x80
+
 
 static ngx_uint_t ngx_registry_snapshot_wanted(ngx_registry_mirror_t *mirror,
     ngx_registry_member_t *member);
+static void ngx_registry_snapshot_mark(ngx_registry_mirror_t *mirror,
+    ngx_registry_row_t *copy);
 static ngx_int_t ngx_registry_snapshot_put_row(ngx_registry_buf_t *out,
     ngx_registry_row_t *row);
 static const char *ngx_registry_snapshot_rows(u_char *p, u_char *last,
@@ -77,6 +87,8 @@ ngx_registry_snapshot_collect(ngx_registry_mirror_t *mirror,
             }
 
             ngx_memcpy(p, row, ngx_registry_row_size(row));
+            ngx_registry_snapshot_mark(mirror, (ngx_registry_row_t *) p);
+
             rows->len += size;
         }
     }
@@ -93,7 +105,13 @@ ngx_registry_snapshot_wanted(ngx_registry_mirror_t *mirror,
 
     row = member->row;
 
-    if (row->aged || (row->expired && !row->held)) {
+    /* one that has gone while leases are counted may yet be held */
+
+    if (ngx_registry_row_lapsed(row) && !row->held
+        && !((mirror->expiry.counting || (row->missing && !mirror->listed))
+             && row->leased && row->lease == NGX_REGISTRY_LEASE_OLD
+             && row->state == NGX_REGISTRY_UP && !member->replaced))
+    {
         return 0;
     }
 
@@ -105,6 +123,27 @@ ngx_registry_snapshot_wanted(ngx_registry_mirror_t *mirror,
 
     return row->fault == NGX_REGISTRY_NO_ADDRESS && row->host_len
            && !row->sibling && row->key_len == mirror->policy->path.len;
+}
+
+
+/* so that the next start goes on with the count of leases, and with a hold */
+
+static void
+ngx_registry_snapshot_mark(ngx_registry_mirror_t *mirror,
+    ngx_registry_row_t *copy)
+{
+    copy->missing = (ngx_registry_row_lapsed(copy) && !copy->held);
+
+    if (copy->missing) {
+        copy->state = NGX_REGISTRY_DOWN;
+    }
+
+    copy->doubted |= (copy->held
+                      && (mirror->holding == NGX_REGISTRY_HOLD_LOSS
+                          || mirror->holding == NGX_REGISTRY_HOLD_EXPIRY));
+
+    copy->lease = (copy->leased && ngx_registry_mirror_wary(mirror))
+                  ? NGX_REGISTRY_LEASE_OLD : NGX_REGISTRY_LEASE_NEW;
 }
 
 
@@ -162,7 +201,10 @@ ngx_registry_snapshot_put_row(ngx_registry_buf_t *out, ngx_registry_row_t *row)
             | (row->ephemeral ? NGX_REGISTRY_SNAPSHOT_EPHEMERAL : 0)
             | (row->sibling ? NGX_REGISTRY_SNAPSHOT_SIBLING : 0)
             | (row->failing ? NGX_REGISTRY_SNAPSHOT_FAILING : 0)
-            | (row->fault ? NGX_REGISTRY_SNAPSHOT_SELECTOR : 0);
+            | (row->fault ? NGX_REGISTRY_SNAPSHOT_SELECTOR : 0)
+            | (row->lease ? 0 : NGX_REGISTRY_SNAPSHOT_COUNTED)
+            | (row->missing ? NGX_REGISTRY_SNAPSHOT_MISSING : 0)
+            | (row->doubted ? NGX_REGISTRY_SNAPSHOT_DOUBTED : 0);
 
     p = ngx_registry_snapshot_put(head, (uint64_t) row->created, 8);
     p = ngx_registry_snapshot_put(p, row->index, 4);
@@ -275,7 +317,18 @@ ngx_registry_snapshot_rows(u_char *p, u_char *last,
             return "a row is invalid";
         }
 
-        if (mirror && ngx_registry_mirror_adopt(mirror, &u.row) != NGX_OK) {
+        if (mirror == NULL) {
+            continue;
+        }
+
+        mirror->outage |= (u.row.lease == NGX_REGISTRY_LEASE_OLD);
+        u.row.lease = NGX_REGISTRY_LEASE_OLD;
+
+        if (u.row.missing) {
+            u.row.state = NGX_REGISTRY_UP;
+        }
+
+        if (ngx_registry_mirror_adopt(mirror, &u.row) != NGX_OK) {
             return "there is not enough memory";
         }
     }
@@ -306,6 +359,12 @@ ngx_registry_snapshot_get_head(u_char *p, ngx_registry_row_t *head)
     head->ephemeral = (flags & NGX_REGISTRY_SNAPSHOT_EPHEMERAL) != 0;
     head->sibling = (flags & NGX_REGISTRY_SNAPSHOT_SIBLING) != 0;
     head->failing = (flags & NGX_REGISTRY_SNAPSHOT_FAILING) != 0;
+    head->missing = (flags & NGX_REGISTRY_SNAPSHOT_MISSING) != 0;
+    head->doubted = (flags & NGX_REGISTRY_SNAPSHOT_DOUBTED) != 0;
+
+    head->leased = head->ephemeral || (flags & NGX_REGISTRY_SNAPSHOT_COUNTED);
+    head->lease = (flags & NGX_REGISTRY_SNAPSHOT_COUNTED)
+                  ? NGX_REGISTRY_LEASE_OLD : NGX_REGISTRY_LEASE_NEW;
 
     if (flags & NGX_REGISTRY_SNAPSHOT_SELECTOR) {
         head->fault = NGX_REGISTRY_NO_ADDRESS;

@@ -118,6 +118,13 @@ ngx_registry_bind_check(ngx_log_t *log, ngx_registry_watch_t *watch)
     ngx_uint_t   flags;
     const char  *param;
 
+    if (watch->policy.hold_healthy && watch->upstream->check == NULL) {
+        return ngx_registry_conf_error(log, &watch->place,
+                                       "\"hold=healthy\" needs "
+                                       "\"registry_check\" in upstream \"%V\"",
+                                       &watch->upstream->name);
+    }
+
     flags = watch->registry->type->flags;
 
     if (watch->policy.ephemeral_only && !(flags & NGX_REGISTRY_HAS_EPHEMERAL)) {

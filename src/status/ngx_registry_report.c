@@ -332,7 +332,7 @@ ngx_registry_report_keep(ngx_registry_report_t *rp, ngx_uint_t slot,
 
     entry = NULL;
 
-    if (row) {
+    if (row && !ngx_registry_row_dormant(row)) {
         size = offsetof(ngx_registry_report_entry_t, row)
                + ngx_registry_row_size(row);
 

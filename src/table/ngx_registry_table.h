@@ -93,6 +93,9 @@ struct ngx_registry_table_s {
     ngx_atomic_t                    from_snapshot;
     ngx_atomic_t                    holding;   /* and why */
     ngx_atomic_t                    hold_start;
+    ngx_atomic_t                    outage;    /* since its last listing */
+    ngx_atomic_t                    counting;  /* the leases from before one */
+    ngx_atomic_t                    count_start;
     ngx_atomic_t                    unwritten; /* rows that did not fit */
     ngx_registry_note_t             error;
 };

@@ -255,6 +255,9 @@ ngx_registry_flush_watch_locked(ngx_registry_watch_ctx_t *wctx)
     table->from_snapshot = mirror->from_snapshot;
     table->hold_start = mirror->hold_start;
     table->holding = mirror->holding;
+    table->outage = mirror->outage;
+    table->count_start = mirror->expiry.start;
+    table->counting = mirror->expiry.counting;
     table->unwritten = wctx->nunwritten;
 
     if (wctx->lctx->error.len) {

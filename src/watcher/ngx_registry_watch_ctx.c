@@ -104,6 +104,8 @@ ngx_registry_watch_inherit(ngx_registry_watch_ctx_t *wctx)
     mirror->now = wctx->contact;
     mirror->holding = table->holding;
     mirror->hold_start = table->hold_start;
+    mirror->expiry.counting = (table->counting != 0);
+    mirror->expiry.start = table->count_start;
 
     for ( ;; ) {
         rc = ngx_registry_reader_next(&reader, &slot, &row);
@@ -126,6 +128,8 @@ ngx_registry_watch_inherit(ngx_registry_watch_ctx_t *wctx)
     mirror->from_snapshot = summary.from_snapshot;
     mirror->listed = summary.ready
                      && (!summary.from_snapshot || summary.holding);
+
+    mirror->outage = (table->outage || (wctx->lost && mirror->listed));
 
     wctx->unsaved = mirror->listed;
 
@@ -237,6 +241,7 @@ ngx_registry_watch_enter(ngx_registry_watch_ctx_t *wctx,
 
     wctx->state = state;
     wctx->lost |= (state != NGX_REGISTRY_CONNECTED);
+    wctx->mirror.outage |= (wctx->lost && wctx->mirror.listed);
 
     (void) ngx_registry_watch_edit(wctx);
 
@@ -264,11 +269,8 @@ ngx_registry_watch_tick(ngx_registry_watch_ctx_t *wctx)
     now = ngx_current_msec;
     mirror = &wctx->mirror;
 
-    if (mirror->holding
-        && ngx_registry_elapsed(now, mirror->hold_start)
-           >= wctx->watch->policy.hold)
-    {
-        ngx_registry_mirror_release(ngx_registry_watch_edit(wctx));
+    if (ngx_registry_mirror_due(mirror, now)) {
+        ngx_registry_mirror_tick(ngx_registry_watch_edit(wctx));
     }
 
     /* what found no room or no memory is tried again */
@@ -326,6 +328,13 @@ ngx_registry_watch_settle(ngx_registry_watch_ctx_t *wctx)
         wctx->ready = 1;
     }
 
+    /* the snapshot tells the next start that its leases are in danger */
+
+    if (wctx->wary != ngx_registry_mirror_wary(mirror)) {
+        wctx->wary = !wctx->wary;
+        wctx->unsaved |= ngx_registry_mirror_leased(mirror);
+    }
+
     if (wctx->holding != (mirror->holding != 0)) {
         wctx->holding = !wctx->holding;
         ngx_registry_watch_log_hold(wctx);
@@ -349,15 +358,35 @@ ngx_registry_watch_tap_siblings(ngx_registry_watch_ctx_t *wctx)
 static void
 ngx_registry_watch_log_hold(ngx_registry_watch_ctx_t *wctx)
 {
-    if (!wctx->holding) {
+    const char  *cause;
+
+    switch (wctx->mirror.holding) {
+
+    case NGX_REGISTRY_HOLD_LOSS:
+        cause = "most members are missing after lost contact";
+        break;
+
+    case NGX_REGISTRY_HOLD_EMPTY:
+        cause = "the listing is empty";
+        break;
+
+    case NGX_REGISTRY_HOLD_EXPIRY:
+        cause = "most leases have ended after lost contact";
+        break;
+
+    default:
         ngx_registry_watch_log(wctx, NGX_LOG_NOTICE, "the hold is over");
+        return;
+    }
+
+    if (wctx->watch->policy.hold_healthy) {
+        ngx_registry_watch_log(wctx, NGX_LOG_WARN,
+                               "%s, holding %ui missing entries while they "
+                               "pass their checks", cause, wctx->mirror.nheld);
         return;
     }
 
     ngx_registry_watch_log(wctx, NGX_LOG_WARN,
                            "%s, holding %ui missing entries for up to %M ms",
-                           wctx->mirror.holding == NGX_REGISTRY_HOLD_LOSS
-                           ? "most members are missing after lost contact"
-                           : "the listing is empty",
-                           wctx->mirror.nheld, wctx->watch->policy.hold);
+                           cause, wctx->mirror.nheld, wctx->watch->policy.hold);
 }

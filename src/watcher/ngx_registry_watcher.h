@@ -70,6 +70,7 @@ typedef struct {
     unsigned                   ready:1;
     unsigned                   siblings_listed:1;
     unsigned                   holding:1;  /* as last logged */
+    unsigned                   wary:1;     /* as last saved */
     unsigned                   unsaved:1;
 } ngx_registry_watch_ctx_t;
 

@@ -92,6 +92,7 @@ ngx_registry_consul_pair(ngx_registry_rest_out_t *out, ngx_str_t *path,
 
     item.ephemeral = (locks > 0 || session.len);
     item.expired = (locks > 0 && session.len == 0);
+    item.lease = (uint64_t) locks;
 
     return ngx_registry_rest_emit(out, &item);
 }

@@ -4,6 +4,7 @@
  */
 
 
+#include <base/ngx_registry_hash.h>
 #include <types/consul/ngx_registry_consul_parse.h>
 
 
@@ -11,6 +12,8 @@ static ngx_int_t ngx_registry_consul_instance(ngx_registry_rest_out_t *out,
     ngx_str_t *path, ngx_registry_json_t *entry);
 static void ngx_registry_consul_health(ngx_registry_rest_out_t *out,
     ngx_registry_json_t *entry);
+static void ngx_registry_consul_beats(ngx_registry_item_t *item,
+    ngx_registry_json_t *checks);
 static void ngx_registry_consul_metadata(ngx_registry_rest_out_t *out,
     ngx_registry_json_t *service, ngx_registry_json_t *node);
 
@@ -55,6 +58,8 @@ ngx_registry_consul_instance(ngx_registry_rest_out_t *out, ngx_str_t *path,
     (void) ngx_registry_json_integer(ngx_registry_json_get(service,
                                                            "CreateIndex"),
                                      &item.created);
+
+    ngx_registry_consul_beats(&item, ngx_registry_json_get(entry, "Checks"));
 
     ngx_registry_rest_key(out, "", *path);
     ngx_registry_rest_key(out, "/", ngx_registry_rest_text(node, "Node"));
@@ -120,6 +125,45 @@ ngx_registry_consul_health(ngx_registry_rest_out_t *out,
 
     ngx_registry_rest_field(out, "weight", weight);
     ngx_registry_rest_state(out, state);
+}
+
+
+/*
+ * A TTL check is a lease.  An agent that restarts makes an old one critical
+ * with no output, which is also what its owner can do on purpose.
+ */
+
+static void
+ngx_registry_consul_beats(ngx_registry_item_t *item,
+    ngx_registry_json_t *checks)
+{
+    ngx_str_t             output;
+    ngx_uint_t            ttl, failed;
+    ngx_registry_json_t  *check, *status;
+
+    static ngx_str_t      expired = ngx_string("TTL expired");
+
+    failed = 0;
+
+    for (check = ngx_registry_json_first(checks); check; check = check->next) {
+        ttl = ngx_registry_json_is(ngx_registry_json_get(check, "Type"), "ttl");
+        status = ngx_registry_json_get(check, "Status");
+        output = ngx_registry_rest_text(check, "Output");
+        output.len = ngx_min(output.len, expired.len);
+
+        item->beating |= ttl;
+
+        if (ngx_registry_json_is(status, "critical")) {
+            item->overdue = 1;
+            item->guessed |= (output.len == 0);
+
+            failed |= !ttl
+                      || (output.len
+                          && !ngx_registry_str_eq(&output, &expired));
+        }
+    }
+
+    item->overdue &= !failed;
 }
 
 

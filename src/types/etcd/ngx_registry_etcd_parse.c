@@ -552,6 +552,7 @@ ngx_registry_etcd_read_integer(ngx_registry_etcd_parser_t *r, const u_char *p,
 
     if (role == NGX_REGISTRY_ETCD_LEASE) {
         r->current.entry.item.ephemeral = (n != 0);
+        r->current.entry.item.lease = n;
     }
 
     return 1;

@@ -119,6 +119,10 @@ ngx_registry_nacos_instance(ngx_registry_rest_out_t *out, ngx_str_t *path,
         {
             return NGX_ERROR;
         }
+
+        /* it is Nacos that marks an ephemeral instance, when its beats stop */
+
+        item.overdue = item.ephemeral;
     }
 
     ngx_registry_buf_literal(&out->value, "}");

@@ -265,6 +265,7 @@ ngx_registry_sql_list_query(ngx_registry_sql_link_t *sql,
         if (alive != NGX_REGISTRY_SQL_ABSENT) {
             truth = ngx_registry_sql_truth(&row[alive]);
 
+            item.beating = 1;
             item.expired = (truth == 0);
             item.unreadable = (truth == NGX_ERROR);
         }

@@ -30,6 +30,7 @@ my @CASES = (
     'second server'       => \&_second_server,
     'wrong credentials'   => \&_wrong_credentials,
     'start from snapshot' => \&_snapshot,
+    'mass expiry'         => \&_mass_expiry,
     'registry restart'    => \&_restart,
     'false empty list'    => \&_false_empty,
 );
@@ -66,17 +67,21 @@ sub _directives ($self, $link) {
     return $self->{driver}->directives($link->address, $self->{secret});
 }
 
+sub _upstream ($self, $parameters) {
+    my $path = $self->{driver}->path($self->{service});
+
+    return "upstream api { registry_watch main $path $parameters; }";
+}
+
 # Options: watch (parameters), timeout, and before (directives that go first).
 sub _nginx ($self, %options) {
-    my $driver = $self->{driver};
-    my ($type, $path) = ($driver->type, $driver->path($self->{service}));
+    my $type = $self->{driver}->type;
     my $block = ($options{before} // '') . $self->_directives($self->{link});
     my $timeout = $options{timeout} // '10s';
-    my $watch = $options{watch} // '';
 
     return $self->{nginx} = nginx(
         main   => "registry main $type { $block session_timeout $timeout; }",
-        http   => "upstream api { registry_watch main $path $watch; }",
+        http   => $self->_upstream($options{watch} // ''),
         server => 'location / { proxy_pass http://api; }',
     );
 }
@@ -339,6 +344,30 @@ sub _snapshot ($self) {
     $self->{link}->restore;
     $self->_answer([ 0, 1, 3 ], 'which yields to a listing');
     $self->_watch_is(from_snapshot => 0, 'as status says');
+}
+
+# Only the last registrant lives through the outage and the time after it.
+sub _mass_expiry ($self) {
+    my $driver = $self->{driver};
+    my @processes = map { $driver->registrant($self->_entry($_)) } 0 .. 2;
+    my $nginx = $self->_nginx(timeout => '4s', watch => 'hold=1h');
+
+    $self->_answer([ 0 .. 2 ], 'all answer');
+
+    $self->{link}->cut;
+    $self->_watch_is(state => qr/^(?:suspended|disconnected)$/, 'it is missed');
+    $self->{link}->restore;
+    $self->_watch_is(state => 'connected', 'and is back with everybody');
+
+    $_->stop('KILL') for @processes[ 0, 1 ];
+    $self->_watch_is(holding => 1, 'the end of most leases is doubted');
+    $self->_answer([ 0 .. 2 ], 'all still answer');
+
+    $nginx->restart;
+    $self->_put(3)->_answer([ 0 .. 3 ], 'also after a restart of nginx');
+
+    $nginx->reload(http => $self->_upstream('hold=1ms'));
+    $self->_answer([ 2, 3 ], 'until the hold is over');
 }
 
 sub _restart ($self) {

@@ -28,7 +28,7 @@ sub stop    ($self) { return $self->{server}->crash }
 sub start   ($self) { return $self->{server}->start }
 
 sub cannot ($self, $case) {
-    return if $case ne 'killed registrant';
+    return if $case ne 'killed registrant' && $case ne 'mass expiry';
     return 'controllers write the slices, and no pod holds a session';
 }
 
