@@ -345,7 +345,7 @@ ngx_registry_announce_run(ngx_cycle_t *cycle, ngx_msec_t limit)
     ngx_registry_announcer_t  *ann;
 
     ngx_memzero(&timer, sizeof(ngx_event_t));
-    ngx_registry_timer_init(&timer, ngx_registry_announce_wake, NULL,
+    ngx_registry_timer_init(&timer, ngx_registry_announce_wake, cycle,
                             cycle->log);
 
     ngx_time_update();

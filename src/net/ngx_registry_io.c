@@ -113,7 +113,7 @@ ngx_registry_io_handler(ngx_event_t *ev)
 
 
 void
-ngx_registry_timer_init(ngx_event_t *ev, ngx_event_handler_pt handler,
+ngx_registry_timer_fill(ngx_event_t *ev, ngx_event_handler_pt handler,
     void *data, ngx_log_t *log)
 {
     ev->handler = handler;

@@ -44,8 +44,20 @@ ngx_int_t ngx_registry_io_watch(ngx_registry_io_t *io, ngx_socket_t fd,
  */
 void ngx_registry_io_stop(ngx_registry_io_t *io);
 
-/* prepares a zeroed event as a cancelable timer, or for posting */
-void ngx_registry_timer_init(ngx_event_t *ev, ngx_event_handler_pt handler,
+/*
+ * Prepares a zeroed event as a cancelable timer, or for posting.  A debug log
+ * reads "fd" from a timer's data, as if from a connection: ngx_event_ident().
+ */
+
+#define ngx_registry_timer_init(ev, handler, data, log)                       \
+    do {                                                                      \
+        _Static_assert(sizeof(*(data)) >= offsetof(ngx_connection_t, fd)      \
+                                          + sizeof(ngx_socket_t),             \
+                       "a timer's data is too small for a debug log");        \
+        ngx_registry_timer_fill(ev, handler, data, log);                      \
+    } while (0)
+
+void ngx_registry_timer_fill(ngx_event_t *ev, ngx_event_handler_pt handler,
     void *data, ngx_log_t *log);
 
 /* unlike ngx_add_timer(), it also moves a timer by a few milliseconds */
