@@ -82,6 +82,28 @@ scenario 'etcd is down until "etcdctl lease keep-alive" gives up' => sub {
     $nginx->answers_are('/', ['status 502'], 'and can leave at once');
 };
 
+scenario 'etcd hangs for longer than its leases' => sub {
+    my $server = etcd();
+    my $nginx = etcd_proxy($server->url, watch => 'hold=1h')->listed;
+    my @leases = map { $server->grant(5) } 0 .. 2;
+
+    $server->put("/api/$_", $at[$_], $leases[$_]) for 0 .. 2;
+    $nginx->answers_are('/', [ @at[ 0 .. 2 ] ], 'all answer');
+
+    my $traffic = $nginx->traffic('/', pause => 0.02);
+
+    $server->renew($_) for @leases;
+    $server->member(0)->freeze;
+    state_is($nginx, 'disconnected');
+    $server->member(0)->thaw;
+
+    wait_until('the leases run out', sub { !$server->list('/api/')->%* });
+
+    eventually holding($nginx), 1, 'status shows the hold';
+    $nginx->answers_are('/', [ @at[ 0 .. 2 ] ], 'all still answer');
+    $traffic->none_failed;
+};
+
 scenario 'the count outlives a reload, the watcher and a restart' => sub {
     my @leases = lease(@at);
     my $link = link_to($etcd->url);

@@ -204,6 +204,32 @@ on_each 'a query' => sub ($db) {
         'an error is no listing';
 };
 
+on_each 'most rows of a query stop being alive after a fault' => sub ($db) {
+    my @at = backends(3)->addresses;
+    my $columns = 'name AS `key`, address AS value, up AS alive';
+
+    $db->run('CREATE TABLE beats (name text, address text, up boolean)');
+    $db->run('INSERT INTO beats VALUES (?, ?, true)', "api/$_", $at[$_])
+        for keys @at;
+
+    my $nginx = watching($db, 'api hold=1h',
+        query($db, "SELECT $columns FROM beats"));
+    my $state = sub { $nginx->upstream('api')->{watches}[0]{state} };
+
+    $nginx->answers_are('/', \@at, 'all answer');
+
+    $db->run('ALTER TABLE beats RENAME TO away');
+    eventually $state, qr/suspended|disconnected/, 'the table goes';
+    $db->run('ALTER TABLE away RENAME TO beats');
+    eventually $state, 'connected', 'and comes back';
+
+    $db->run(q{UPDATE beats SET up = false WHERE name = 'api/0'});
+    $nginx->answers_are('/', [ @at[ 1, 2 ] ], 'the first is believed');
+
+    $db->run(q{UPDATE beats SET up = false WHERE name = 'api/1'});
+    $nginx->answers_are('/', \@at, 'the second brings it back');
+};
+
 on_each 'queries of the wrong shape' => sub ($db) {
     my $many = join ', ', 1 .. 70;
     my $pair = q{'api/a' AS `key`, '127.0.0.2:80' AS value};

@@ -12,7 +12,7 @@ use Test::More;
 use Test::Registry::Files qw(read_file temp_dir write_file);
 use Test::Registry::Link qw(link_to);
 use Test::Registry::Nginx qw(nginx);
-use Test::Registry::Scope qw(scenario);
+use Test::Registry::Scope qw(on_leave scenario);
 use Test::Registry::Wait qw(eventually stays wait_until);
 
 our @EXPORT_OK = qw(conformance);
@@ -36,7 +36,8 @@ my @CASES = (
 );
 
 sub conformance ($driver) {
-    my @addresses = $driver->backends(4)->addresses;
+    my $backends = $driver->backends(4);
+    my @addresses = $backends->addresses;
 
     for my $pair (pairs @CASES) {
         my ($name, $code) = @$pair;
@@ -51,6 +52,7 @@ sub conformance ($driver) {
             my $case = bless {
                 driver    => $driver,
                 service   => $name =~ tr/ /-/r,
+                backends  => $backends,
                 addresses => \@addresses,
                 link      => link_to($driver->address),
                 secret    => $secret,
@@ -365,6 +367,15 @@ sub _mass_expiry ($self) {
 
     $nginx->restart;
     $self->_put(3)->_answer([ 0 .. 3 ], 'also after a restart of nginx');
+
+    my ($backends, @at) = ($self->{backends}, $self->{addresses}->@*);
+
+    $nginx->reload(http => $self->_upstream(
+        'hold=healthy; registry_check type=http interval=200ms fails=2'));
+
+    on_leave(sub { $backends->recover($at[0]) });
+    $backends->fail($at[0]);
+    $nginx->members_are('api', [ @at[ 1 .. 3 ] ], 'or while they are healthy');
 
     $nginx->reload(http => $self->_upstream('hold=1ms'));
     $self->_answer([ 2, 3 ], 'until the hold is over');
