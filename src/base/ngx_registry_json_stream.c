@@ -4,6 +4,7 @@
  */
 
 
+#include <base/ngx_registry_hash.h>
 #include <base/ngx_registry_json.h>
 #include <base/ngx_registry_json_stream.h>
 
@@ -18,6 +19,7 @@ static u_char *ngx_registry_json_stream_close(ngx_registry_json_stream_t *s,
     u_char *p, u_char *last);
 static ngx_int_t ngx_registry_json_stream_hold(
     ngx_registry_json_stream_t *s, u_char *p, u_char *last);
+static void ngx_registry_json_stream_fold(ngx_registry_json_stream_t *s);
 static ngx_int_t ngx_registry_json_stream_parse(
     ngx_registry_json_stream_t *s, const u_char *p, size_t len);
 static void *ngx_registry_json_stream_alloc(void *data, size_t size);
@@ -112,7 +114,9 @@ ngx_registry_json_stream_feed(ngx_registry_json_stream_t *s, u_char *p,
         quote = p;
         p = ngx_registry_json_stream_close(s, p + 1, last);
 
-        if (!s->in_string && !ngx_registry_json_half_pair(quote, p)) {
+        if (!s->in_string && (size_t) (p - quote) <= s->string.max
+            && !ngx_registry_json_half_pair(quote, p))
+        {
             continue;
         }
 
@@ -178,22 +182,37 @@ static ngx_int_t
 ngx_registry_json_stream_hold(ngx_registry_json_stream_t *s, u_char *p,
     u_char *last)
 {
+    size_t     n;
     ngx_int_t  rc;
 
-    if (ngx_registry_buf_append(&s->string, p, last - p) != NGX_OK
-        && !s->string.overflow)
-    {
-        return NGX_ERROR;
+    while (p < last) {
+
+        if (s->string.len == s->string.max) {
+            ngx_registry_json_stream_fold(s);
+        }
+
+        n = ngx_min((size_t) (last - p), s->string.max - s->string.len);
+
+        if (ngx_registry_buf_append(&s->string, p, n) != NGX_OK) {
+            return NGX_ERROR;
+        }
+
+        p += n;
     }
 
     if (s->in_string) {
         return NGX_OK;
     }
 
-    if (s->string.overflow) {
+    if (s->folded) {
+        ngx_registry_json_stream_fold(s);
+
         s->clipped = 1;
         rc = ngx_registry_json_stream_parse(s, (u_char *) "\"\"", 2);
         s->clipped = 0;
+
+        s->folded = 0;
+        s->digest = 0;
 
     } else {
         ngx_registry_json_mend(s->string.data, s->string.data + s->string.len);
@@ -208,6 +227,22 @@ ngx_registry_json_stream_hold(ngx_registry_json_stream_t *s, u_char *p,
     ngx_registry_buf_reset(&s->string);
 
     return rc;
+}
+
+
+/* at fixed offsets, so that the digest does not depend on the pieces */
+
+static void
+ngx_registry_json_stream_fold(ngx_registry_json_stream_t *s)
+{
+    size_t  from;
+
+    from = s->folded ? s->string.max / 2 : 0;
+
+    s->digest = ngx_registry_hash_bytes(s->string.data + from,
+                                        s->string.len - from, s->digest);
+    s->string.len = s->string.max / 2;
+    s->folded = 1;
 }
 
 

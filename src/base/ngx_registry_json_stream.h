@@ -27,11 +27,16 @@ typedef struct {
 
     ngx_registry_buf_t   string;       /* an unfinished one, with its quote */
     size_t               bare;         /* bytes since the last string */
+    uint64_t             digest;       /* of a string that is clipped */
 
     unsigned             in_string:1;
     unsigned             escaped:1;
+    unsigned             folded:1;
 
-    /* for the callbacks: this empty string stands for one that is too long */
+    /*
+     * For the callbacks: this empty string stands for one that is too long.
+     * The first half of "string" has its start, with the escapes.
+     */
     unsigned             clipped:1;
 } ngx_registry_json_stream_t;
 
