@@ -6,6 +6,7 @@
 
 #include <announce/ngx_registry_announce.h>
 #include <module/ngx_registry_module.h>
+#include <net/ngx_registry_curl.h>
 #include <watcher/ngx_registry_watcher.h>
 
 
@@ -67,9 +68,15 @@ ngx_registry_watcher_manage(void *data)
         return NGX_REGISTRY_MANAGE_NEXT;
     }
 
-    /* a helper process leaves by exit(), without calling exit_process */
+    /*
+     * A helper process leaves by exit(), without calling exit_process.  Exit
+     * handlers run in reverse, and this one needs OpenSSL, so OpenSSL has to
+     * register its own clean-up first.  An nginx without TLS has not seen
+     * to that.
+     */
 
-    if (atexit(ngx_registry_watcher_stop) != 0
+    if (ngx_registry_curl_init_process() != NGX_OK
+        || atexit(ngx_registry_watcher_stop) != 0
         || ngx_registry_watcher_start(data) != NGX_OK)
     {
         ngx_log_error(NGX_LOG_ALERT, ngx_cycle->log, 0,

@@ -36,6 +36,21 @@ static void ngx_registry_curl_dispatch(ngx_registry_curl_t *client);
 static void ngx_registry_curl_deliver(ngx_registry_curl_transfer_t *t);
 
 
+ngx_int_t
+ngx_registry_curl_init_process(void)
+{
+    static ngx_uint_t  initialized;
+
+    if (!initialized && curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) {
+        return NGX_ERROR;
+    }
+
+    initialized = 1;
+
+    return NGX_OK;
+}
+
+
 void
 ngx_registry_curl_init(ngx_registry_curl_t *client,
     ngx_registry_origin_t *origin, ngx_uint_t max_connections)
@@ -59,13 +74,9 @@ ngx_registry_curl_open(ngx_registry_curl_t *client)
     long    max;
     CURLM  *multi;
 
-    static ngx_uint_t  initialized;
-
-    if (!initialized && curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) {
+    if (ngx_registry_curl_init_process() != NGX_OK) {
         return NGX_ERROR;
     }
-
-    initialized = 1;
 
     multi = curl_multi_init();
     if (multi == NULL) {

@@ -127,6 +127,9 @@ struct ngx_registry_curl_request_s {
 #define ngx_registry_curl_busy(r)  ((r)->transfer != NULL)
 
 
+/* sets up libcurl, and with it OpenSSL, now rather than at the first request */
+ngx_int_t ngx_registry_curl_init_process(void);
+
 /* for a client that is zeroed or closed; it allocates nothing */
 void ngx_registry_curl_init(ngx_registry_curl_t *client,
     ngx_registry_origin_t *origin, ngx_uint_t max_connections);
