@@ -157,6 +157,7 @@ void
 ngx_registry_watcher_stop(void)
 {
     ngx_uint_t               i, n;
+    ngx_registry_link_t     *link;
     ngx_registry_watcher_t  *watcher;
 
     watcher = &ngx_registry_watcher;
@@ -170,4 +171,12 @@ ngx_registry_watcher_stop(void)
 
     ngx_registry_announce_stop();
     ngx_registry_snapshot_store_finish(watcher->links, n);
+
+    for (i = 0; i < n; i++) {
+        link = &watcher->links[i].link;
+
+        if (link->registry->type->finish) {
+            link->registry->type->finish(link);
+        }
+    }
 }

@@ -142,6 +142,12 @@ struct ngx_registry_type_s {
      */
     void                               (*disconnect)(ngx_registry_link_t *link);
 
+    /*
+     * Optional: the watcher is about to exit, and has disconnected the link
+     * and its publisher.  It may wait briefly for threads to end.
+     */
+    void                               (*finish)(ngx_registry_link_t *link);
+
     /* optional: writes nginx's own entries; types may share one */
     const ngx_registry_publisher_ops_t  *publisher;
     const void                          *driver;  /* tells those types apart */

@@ -59,7 +59,7 @@ static void *ngx_registry_mysql_thread(void *data);
 static void ngx_registry_mysql_done(ngx_registry_io_t *io, ngx_socket_t fd,
     ngx_uint_t ready);
 static void ngx_registry_mysql_free(ngx_registry_mysql_t *m);
-static void ngx_registry_mysql_exit(void);
+static void ngx_registry_mysql_finish(ngx_registry_link_t *link);
 
 
 static ngx_queue_t  ngx_registry_mysql_threads;
@@ -98,6 +98,7 @@ static const ngx_registry_type_t  ngx_registry_mysql_type = {
     .subscribe = ngx_registry_sql_subscribe,
     .ping = ngx_registry_sql_ping,
     .disconnect = ngx_registry_sql_disconnect,
+    .finish = ngx_registry_mysql_finish,
 
     .publisher = &ngx_registry_sql_publisher,
     .driver = &ngx_registry_mysql_driver
@@ -183,9 +184,7 @@ ngx_registry_mysql_admit(ngx_registry_t *registry)
 
     if (ngx_registry_mysql_threads.next == NULL) {
 
-        if (mysql_library_init(0, NULL, NULL) != 0
-            || atexit(ngx_registry_mysql_exit) != 0)
-        {
+        if (mysql_library_init(0, NULL, NULL) != 0) {
             return "cannot initialize the client library";
         }
 
@@ -408,7 +407,7 @@ ngx_registry_mysql_free(ngx_registry_mysql_t *m)
  */
 
 static void
-ngx_registry_mysql_exit(void)
+ngx_registry_mysql_finish(ngx_registry_link_t *link)
 {
     char                   c;
     ssize_t                n;
@@ -416,19 +415,22 @@ ngx_registry_mysql_exit(void)
     struct pollfd          pfd;
     ngx_registry_mysql_t  *m;
 
+    if (ngx_registry_mysql_threads.next == NULL) {
+        return;
+    }
+
     for (q = ngx_queue_head(&ngx_registry_mysql_threads);
          q != ngx_queue_sentinel(&ngx_registry_mysql_threads);
          q = ngx_queue_next(q))
     {
         m = ngx_queue_data(q, ngx_registry_mysql_t, queue);
 
-        pfd.fd = m->ours;
-        pfd.events = POLLIN;
-
-        if (m->conn) {
-            (void) poll(&pfd, 1, m->busy ? NGX_REGISTRY_MYSQL_LINGER : 0);
+        if (m->session.registry != link->registry) {
             continue;
         }
+
+        pfd.fd = m->ours;
+        pfd.events = POLLIN;
 
         do {
             n = (poll(&pfd, 1, NGX_REGISTRY_MYSQL_LINGER) == 1)
