@@ -5,6 +5,7 @@
 
 
 #include <check/ngx_registry_probe.h>
+#include <net/ngx_registry_budget.h>
 #include <net/ngx_registry_io.h>
 
 #include <ngx_event_connect.h>
@@ -192,7 +193,16 @@ ngx_registry_probe_connect(ngx_registry_probe_t *probe)
 {
     ngx_int_t          rc;
     ngx_err_t          err;
+    const char        *cause;
     ngx_connection_t  *c;
+
+    cause = ngx_registry_budget_admit((ngx_socket_t) -1);
+
+    if (cause) {
+        ngx_registry_probe_decide(probe, NGX_ERROR, 0, "%s", cause);
+        ngx_registry_probe_finish(probe);
+        return;
+    }
 
     rc = ngx_event_connect_peer(&probe->peer);
 

@@ -6,6 +6,7 @@
 
 #include <announce/ngx_registry_announce.h>
 #include <module/ngx_registry_module.h>
+#include <net/ngx_registry_budget.h>
 #include <net/ngx_registry_curl.h>
 #include <watcher/ngx_registry_watcher.h>
 
@@ -113,6 +114,7 @@ ngx_registry_watcher_start(ngx_cycle_t *cycle)
         return NGX_ERROR;
     }
 
+    ngx_registry_budget_init(cycle);
     ngx_registry_snapshot_store_start(cycle);
 
     for (i = 0; i < rcf->registries.nelts; i++) {

@@ -4,6 +4,7 @@
  */
 
 
+#include <net/ngx_registry_budget.h>
 #include <net/ngx_registry_transfer.h>
 
 
@@ -14,7 +15,7 @@ typedef struct {
 } ngx_registry_curl_socket_t;
 
 
-static ngx_int_t ngx_registry_curl_open(ngx_registry_curl_t *client);
+static const char *ngx_registry_curl_open(ngx_registry_curl_t *client);
 static void ngx_registry_curl_admit(ngx_registry_curl_t *client);
 static void ngx_registry_curl_detach(ngx_registry_curl_transfer_t *t);
 static void ngx_registry_curl_abort(ngx_registry_curl_transfer_t *t,
@@ -23,7 +24,7 @@ static void ngx_registry_curl_expired(ngx_event_t *ev);
 static int ngx_registry_curl_set_timer(CURLM *multi, long delay, void *data);
 static int ngx_registry_curl_set_socket(CURL *easy, curl_socket_t fd, int what,
     void *data, void *socket);
-static ngx_int_t ngx_registry_curl_watch(ngx_registry_curl_t *client,
+static const char *ngx_registry_curl_watch(ngx_registry_curl_t *client,
     ngx_registry_curl_socket_t *s, curl_socket_t fd, int what);
 static void ngx_registry_curl_free_socket(ngx_registry_curl_socket_t *s);
 static ngx_registry_curl_transfer_t *ngx_registry_curl_owner(CURL *easy);
@@ -68,19 +69,29 @@ ngx_registry_curl_init(ngx_registry_curl_t *client,
 }
 
 
-static ngx_int_t
+static const char *
 ngx_registry_curl_open(ngx_registry_curl_t *client)
 {
-    long    max;
-    CURLM  *multi;
+    long         max;
+    CURLM       *multi;
+    const char  *error;
+
+    /* a multi handle has descriptors of its own */
+
+    error = ngx_registry_budget_admit((ngx_socket_t) -1);
+    if (error) {
+        return error;
+    }
+
+    error = "libcurl could not be initialized";
 
     if (ngx_registry_curl_init_process() != NGX_OK) {
-        return NGX_ERROR;
+        return error;
     }
 
     multi = curl_multi_init();
     if (multi == NULL) {
-        return NGX_ERROR;
+        return error;
     }
 
     max = client->max_connections;
@@ -95,12 +106,12 @@ ngx_registry_curl_open(ngx_registry_curl_t *client)
         || curl_multi_setopt(multi, CURLMOPT_MAX_TOTAL_CONNECTIONS, max))
     {
         (void) curl_multi_cleanup(multi);
-        return NGX_ERROR;
+        return error;
     }
 
     client->multi = multi;
 
-    return NGX_OK;
+    return NULL;
 }
 
 
@@ -150,8 +161,9 @@ ngx_registry_curl_start(ngx_registry_curl_t *client,
 
     r->data = options->data;
 
-    if (client->multi == NULL && ngx_registry_curl_open(client) != NGX_OK) {
-        r->error = "libcurl could not be initialized";
+    r->error = client->multi ? NULL : ngx_registry_curl_open(client);
+
+    if (r->error) {
         return NGX_ERROR;
     }
 
@@ -327,15 +339,17 @@ static int
 ngx_registry_curl_set_socket(CURL *easy, curl_socket_t fd, int what, void *data,
     void *socket)
 {
+    const char                    *error;
     ngx_registry_curl_transfer_t  *t;
 
     t = ngx_registry_curl_owner(easy);
 
     if (what != CURL_POLL_REMOVE) {
 
-        if (ngx_registry_curl_watch(data, socket, fd, what) != NGX_OK && t) {
-            ngx_registry_curl_abort(t, "the event loop cannot take one more "
-                                       "connection");
+        error = ngx_registry_curl_watch(data, socket, fd, what);
+
+        if (error && t) {
+            ngx_registry_curl_abort(t, error);
         }
 
         return 0;
@@ -355,7 +369,7 @@ ngx_registry_curl_set_socket(CURL *easy, curl_socket_t fd, int what, void *data,
 }
 
 
-static ngx_int_t
+static const char *
 ngx_registry_curl_watch(ngx_registry_curl_t *client,
     ngx_registry_curl_socket_t *s, curl_socket_t fd, int what)
 {
@@ -364,12 +378,12 @@ ngx_registry_curl_watch(ngx_registry_curl_t *client,
     if (s == NULL) {
         s = ngx_calloc(sizeof(ngx_registry_curl_socket_t), client->origin->log);
         if (s == NULL) {
-            return NGX_ERROR;
+            return "out of memory";
         }
 
         if (curl_multi_assign(client->multi, fd, s) != CURLM_OK) {
             ngx_free(s);
-            return NGX_ERROR;
+            return "libcurl does not know its socket";
         }
 
         s->client = client;
@@ -383,7 +397,8 @@ ngx_registry_curl_watch(ngx_registry_curl_t *client,
     events = ((what & CURL_POLL_IN) ? NGX_REGISTRY_IO_READ : 0)
              | ((what & CURL_POLL_OUT) ? NGX_REGISTRY_IO_WRITE : 0);
 
-    return ngx_registry_io_watch(&s->io, fd, events);
+    return (ngx_registry_io_watch(&s->io, fd, events) == NGX_OK) ? NULL
+                                                                 : s->io.error;
 }
 
 

@@ -4,6 +4,7 @@
  */
 
 
+#include <net/ngx_registry_budget.h>
 #include <net/ngx_registry_io.h>
 
 
@@ -16,6 +17,7 @@ ngx_int_t
 ngx_registry_io_watch(ngx_registry_io_t *io, ngx_socket_t fd,
     ngx_uint_t events)
 {
+    const char        *cause;
     ngx_connection_t  *c;
 
     if (io->connection && io->connection->fd != fd) {
@@ -24,7 +26,17 @@ ngx_registry_io_watch(ngx_registry_io_t *io, ngx_socket_t fd,
 
     c = io->connection;
 
+    io->error = "cannot wait for the socket";
+
     if (c == NULL) {
+        cause = ngx_registry_budget_admit(fd);
+
+        if (cause) {
+            io->error = cause;
+            ngx_set_errno(NGX_EMFILE);
+            return NGX_ERROR;
+        }
+
         c = ngx_get_connection(fd, io->log);
         if (c == NULL) {
             return NGX_ERROR;

@@ -31,6 +31,7 @@ struct ngx_registry_io_s {
     void                *data;
     ngx_log_t           *log;
     ngx_connection_t    *connection;
+    const char          *error;         /* why the last watch failed */
 };
 
 

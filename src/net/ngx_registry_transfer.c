@@ -4,6 +4,7 @@
  */
 
 
+#include <net/ngx_registry_budget.h>
 #include <net/ngx_registry_transfer.h>
 
 
@@ -37,6 +38,8 @@ static ngx_uint_t ngx_registry_transfer_set_blob(
     ngx_registry_secret_t *secret);
 static ngx_uint_t ngx_registry_transfer_add_header(
     ngx_registry_curl_transfer_t *t, const char *start, ngx_str_t *value);
+static int ngx_registry_transfer_socket(void *data, curl_socket_t fd,
+    curlsocktype purpose);
 static size_t ngx_registry_transfer_read(char *p, size_t size, size_t n,
     void *data);
 static size_t ngx_registry_transfer_head(char *p, size_t size, size_t n,
@@ -182,6 +185,9 @@ ngx_registry_transfer_set_common(ngx_registry_curl_transfer_t *t)
            && ngx_registry_transfer_set(t, USERAGENT, "ngx_registry_module")
            && ngx_registry_transfer_set(t, BUFFERSIZE,
                                         NGX_REGISTRY_TRANSFER_READ_SIZE)
+           && ngx_registry_transfer_set(t, SOCKOPTFUNCTION,
+                                        ngx_registry_transfer_socket)
+           && ngx_registry_transfer_set(t, SOCKOPTDATA, t)
            && ngx_registry_transfer_set(t, HEADERFUNCTION,
                                         ngx_registry_transfer_head)
            && ngx_registry_transfer_set(t, HEADERDATA, t)
@@ -341,6 +347,22 @@ ngx_registry_transfer_add_header(ngx_registry_curl_transfer_t *t,
     t->headers = headers;
 
     return 1;
+}
+
+
+static int
+ngx_registry_transfer_socket(void *data, curl_socket_t fd, curlsocktype purpose)
+{
+    const char  *cause;
+
+    cause = ngx_registry_budget_admit(fd);
+
+    if (cause) {
+        ngx_registry_transfer_error(data, "%s", cause);
+        return CURL_SOCKOPT_ERROR;
+    }
+
+    return CURL_SOCKOPT_OK;
 }
 
 

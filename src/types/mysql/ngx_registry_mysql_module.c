@@ -241,7 +241,7 @@ ngx_registry_mysql_start(ngx_registry_mysql_t *m, ngx_registry_link_t *link)
     if (ngx_registry_io_watch(&m->io, m->ours, NGX_REGISTRY_IO_READ)
         != NGX_OK)
     {
-        return "cannot wait for the socket";
+        return m->io.error;
     }
 
     err = ngx_registry_thread_start(&m->thread, ngx_registry_mysql_thread, m);

@@ -307,7 +307,7 @@ ngx_registry_postgres_await(ngx_registry_postgres_t *p, ngx_uint_t events)
     if (PQstatus(p->pg) != CONNECTION_BAD) {
 
         if (ngx_registry_io_watch(&p->io, PQsocket(p->pg), events) != NGX_OK) {
-            ngx_registry_postgres_finish(p, "cannot wait for the socket");
+            ngx_registry_postgres_finish(p, p->io.error);
         }
 
         return;
@@ -346,7 +346,7 @@ ngx_registry_postgres_execute(ngx_registry_sql_conn_t *conn,
     if (ngx_registry_io_watch(&p->io, PQsocket(p->pg), NGX_REGISTRY_IO_WRITE)
         != NGX_OK)
     {
-        conn->error = "cannot wait for the socket";
+        conn->error = p->io.error;
         return NGX_ERROR;
     }
 
@@ -388,7 +388,7 @@ ngx_registry_postgres_exchange(ngx_registry_io_t *io, ngx_socket_t fd,
                                       | (unsent ? NGX_REGISTRY_IO_WRITE : 0))
         != NGX_OK)
     {
-        ngx_registry_postgres_finish(p, "cannot wait for the socket");
+        ngx_registry_postgres_finish(p, io->error);
     }
 }
 
