@@ -45,6 +45,29 @@ scenario 'the next server is tried while a lookup hangs' => sub {
     ok(IO::Select->new($silent)->can_read(0), 'in the middle of its lookup');
 };
 
+scenario 'names of members do not delay that of a server' => sub {
+    needs_type('zookeeper');
+
+    my $silent = IO::Socket::INET->new(LocalAddr => '127.0.0.1:53',
+        Proto => 'udp') or die "cannot bind: $!\n";
+    my $listener = IO::Socket::INET->new(Listen => 16, Timeout => 30)
+        or die "cannot listen: $!\n";
+
+    my $port = $listener->sockport;
+    my $file = write_file(temp_dir() . '/names',
+        join '', map {"m$_.test:80\n"} 1 .. 2000);
+
+    nginx(
+        main => 'registry names file { } registry main zookeeper {'
+            . " server pair.test:$port; session_timeout 1s; }",
+        http => "upstream names { registry_watch names $file; }"
+            . ' upstream api { registry_watch main /api; }',
+    );
+
+    ok(IO::Select->new($silent)->can_read(30), 'their lookups hang');
+    ok $listener->accept, "attempt $_ finds the server" for 1 .. 3;
+};
+
 my %servers = (
     postgres  => 'server postgresql://pair.test:%d/db; user a; query q;',
     zookeeper => 'server pair.test:%d;',

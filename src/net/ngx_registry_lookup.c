@@ -11,7 +11,10 @@
 #include <ares.h>
 
 
-#define NGX_REGISTRY_LOOKUPS       64      /* at once, for each resolver */
+/* lookups at once, in each of a resolver's two queues */
+#define NGX_REGISTRY_DNS_COMMON    128
+#define NGX_REGISTRY_DNS_RESERVED  1024
+
 #define NGX_REGISTRY_DNS_TIMEOUT   1000
 #define NGX_REGISTRY_DNS_TRIES     2
 #define NGX_REGISTRY_DNS_ANSWERS   1024
@@ -21,8 +24,7 @@ struct ngx_registry_resolver_s {
     ares_channel              channel;
     ngx_log_t                *log;
     ngx_queue_t               sockets;
-    ngx_queue_t               waiting;
-    ngx_uint_t                active;
+    ngx_registry_fair_t       queues[2];   /* the second: names that fail */
     ngx_event_t               event;
 };
 
@@ -39,14 +41,12 @@ struct ngx_registry_lookup_s {
     ngx_registry_lookup_pt    handler;     /* NULL once it is cancelled */
     void                     *data;
 
-    ngx_queue_t               queue;
+    ngx_registry_task_t       task;
     ngx_event_t               event;
 
     ngx_registry_buf_t        ips;
     time_t                    ttl;
     const char               *error;
-
-    ngx_uint_t                waiting;     /* unsigned  waiting:1; */
 
     u_char                    host[NGX_REGISTRY_MAX_HOST + 1];
 };
@@ -54,6 +54,10 @@ struct ngx_registry_lookup_s {
 
 static ngx_int_t ngx_registry_resolver_servers(
     ngx_registry_resolver_t *resolver, ngx_array_t *servers);
+static ngx_registry_lookup_t *ngx_registry_lookup_create(
+    ngx_registry_resolver_t *resolver, ngx_str_t *host,
+    ngx_registry_lookup_pt handler, void *data);
+static void ngx_registry_lookup_send(ngx_registry_lookup_t *lookup);
 static void ngx_registry_resolver_run(ngx_event_t *ev);
 static void ngx_registry_resolver_socket(void *data, ares_socket_t fd,
     int readable, int writable);
@@ -76,7 +80,7 @@ ngx_registry_resolver_t *
 ngx_registry_resolver_create(ngx_array_t *servers, ngx_log_t *log)
 {
     int                       rc;
-    ngx_uint_t                own;
+    ngx_uint_t                i, own;
     struct ares_options       options;
     ngx_registry_resolver_t  *resolver;
 
@@ -93,8 +97,12 @@ ngx_registry_resolver_create(ngx_array_t *servers, ngx_log_t *log)
 
     resolver->log = log;
 
+    for (i = 0; i < 2; i++) {
+        ngx_registry_fair_init(&resolver->queues[i], NGX_REGISTRY_DNS_COMMON,
+                               NGX_REGISTRY_DNS_RESERVED);
+    }
+
     ngx_queue_init(&resolver->sockets);
-    ngx_queue_init(&resolver->waiting);
     ngx_registry_timer_init(&resolver->event, ngx_registry_resolver_run,
                             resolver, log);
 
@@ -173,6 +181,7 @@ ngx_registry_lookup_t *
 ngx_registry_lookup_start(ngx_log_t *log, ngx_str_t *host,
     ngx_registry_lookup_pt handler, void *data)
 {
+    ngx_registry_lookup_t    *lookup;
     ngx_registry_resolver_t  *resolver;
 
     resolver = ngx_registry_resolver_create(NULL, log);
@@ -180,12 +189,40 @@ ngx_registry_lookup_start(ngx_log_t *log, ngx_str_t *host,
         return NULL;
     }
 
-    return ngx_registry_resolver_query(resolver, host, handler, data);
+    lookup = ngx_registry_lookup_create(resolver, host, handler, data);
+
+    if (lookup && !lookup->event.posted) {
+        ngx_registry_lookup_send(lookup);
+        ngx_post_event(&resolver->event, &ngx_posted_events);
+    }
+
+    return lookup;
 }
 
 
 ngx_registry_lookup_t *
-ngx_registry_resolver_query(ngx_registry_resolver_t *resolver, ngx_str_t *host,
+ngx_registry_resolver_query(ngx_registry_resolver_t *resolver,
+    ngx_registry_quota_t *quotas, ngx_uint_t failing, ngx_str_t *host,
+    ngx_registry_lookup_pt handler, void *data)
+{
+    ngx_registry_lookup_t  *lookup;
+
+    lookup = ngx_registry_lookup_create(resolver, host, handler, data);
+
+    if (lookup && !lookup->event.posted) {
+        ngx_registry_fair_add(&resolver->queues[failing], &quotas[failing],
+                              &lookup->task);
+        ngx_post_event(&resolver->event, &ngx_posted_events);
+    }
+
+    return lookup;
+}
+
+
+/* for an IP address, the answer is posted already */
+
+static ngx_registry_lookup_t *
+ngx_registry_lookup_create(ngx_registry_resolver_t *resolver, ngx_str_t *host,
     ngx_registry_lookup_pt handler, void *data)
 {
     ngx_registry_ip_t       ip;
@@ -215,15 +252,25 @@ ngx_registry_resolver_query(ngx_registry_resolver_t *resolver, ngx_str_t *host,
     if (ngx_registry_ip_parse(host, &ip) == NGX_OK) {
         (void) ngx_registry_buf_append(&lookup->ips, &ip, sizeof(ip));
         ngx_post_event(&lookup->event, &ngx_posted_events);
-        return lookup;
     }
 
-    lookup->waiting = 1;
-
-    ngx_queue_insert_tail(&resolver->waiting, &lookup->queue);
-    ngx_post_event(&resolver->event, &ngx_posted_events);
-
     return lookup;
+}
+
+
+static void
+ngx_registry_lookup_send(ngx_registry_lookup_t *lookup)
+{
+    struct ares_addrinfo_hints  hints;
+
+    ngx_memzero(&hints, sizeof(struct ares_addrinfo_hints));
+
+    hints.ai_family = AF_UNSPEC;
+    hints.ai_socktype = SOCK_STREAM;
+    hints.ai_flags = ARES_AI_NOSORT;
+
+    ares_getaddrinfo(lookup->resolver->channel, (char *) lookup->host, NULL,
+                     &hints, ngx_registry_lookup_answered, lookup);
 }
 
 
@@ -232,39 +279,46 @@ ngx_registry_resolver_query(ngx_registry_resolver_t *resolver, ngx_str_t *host,
 static void
 ngx_registry_resolver_run(ngx_event_t *ev)
 {
-    ngx_queue_t                 *q;
-    struct timeval               tv;
-    ngx_registry_lookup_t       *lookup;
-    ngx_registry_resolver_t     *resolver;
-    struct ares_addrinfo_hints   hints;
+    ngx_int_t                 rc;
+    ngx_uint_t                i;
+    struct timeval            tv, pause, *most, *next;
+    ngx_registry_task_t      *task;
+    ngx_registry_lookup_t    *lookup;
+    ngx_registry_resolver_t  *resolver;
 
     resolver = ev->data;
 
     ares_process_fd(resolver->channel, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
 
-    ngx_memzero(&hints, sizeof(struct ares_addrinfo_hints));
+    pause.tv_sec = 0;
+    pause.tv_usec = NGX_REGISTRY_FAIR_PAUSE * 1000;
 
-    hints.ai_family = AF_UNSPEC;
-    hints.ai_socktype = SOCK_STREAM;
-    hints.ai_flags = ARES_AI_NOSORT;
+    most = NULL;
 
-    while (resolver->active < NGX_REGISTRY_LOOKUPS
-           && !ngx_queue_empty(&resolver->waiting))
-    {
-        q = ngx_queue_head(&resolver->waiting);
-        lookup = ngx_queue_data(q, ngx_registry_lookup_t, queue);
+    for (i = 0; i < 2; i++) {
 
-        ngx_queue_remove(q);
+        for ( ;; ) {
+            rc = ngx_registry_fair_next(&resolver->queues[i], ngx_current_msec,
+                                        &task);
+            if (rc != NGX_OK) {
+                break;
+            }
 
-        lookup->waiting = 0;
-        resolver->active++;
+            lookup = ngx_registry_container(task, ngx_registry_lookup_t, task);
 
-        ares_getaddrinfo(resolver->channel, (char *) lookup->host, NULL, &hints,
-                         ngx_registry_lookup_answered, lookup);
+            ngx_registry_lookup_send(lookup);
+        }
+
+        if (rc == NGX_AGAIN) {
+            most = &pause;
+        }
     }
 
-    if (ares_timeout(resolver->channel, NULL, &tv)) {
-        ngx_registry_timer_set(ev, tv.tv_sec * 1000 + tv.tv_usec / 1000 + 1);
+    next = ares_timeout(resolver->channel, most, &tv);
+
+    if (next) {
+        ngx_registry_timer_set(ev,
+                               next->tv_sec * 1000 + next->tv_usec / 1000 + 1);
     }
 }
 
@@ -338,7 +392,8 @@ ngx_registry_lookup_answered(void *data, int status, int timeouts,
 {
     ngx_registry_lookup_t *lookup = data;
 
-    lookup->resolver->active--;
+    ngx_registry_fair_remove(&lookup->task);
+
     lookup->error = ares_strerror(status == ARES_SUCCESS ? ARES_ENODATA
                                                          : status);
     if (result) {
@@ -455,8 +510,8 @@ ngx_registry_lookup_ttl(ngx_registry_lookup_t *lookup)
 void
 ngx_registry_lookup_cancel(ngx_registry_lookup_t *lookup)
 {
-    if (lookup->waiting) {
-        ngx_queue_remove(&lookup->queue);
+    if (lookup->task.quota && !lookup->task.running) {
+        ngx_registry_fair_remove(&lookup->task);
         ngx_registry_lookup_free(lookup);
         return;
     }

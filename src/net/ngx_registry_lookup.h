@@ -8,6 +8,7 @@
 #define _NGX_REGISTRY_LOOKUP_H_INCLUDED_
 
 
+#include <base/ngx_registry_fair.h>
 #include <conf/ngx_registry.h>
 
 
@@ -26,7 +27,7 @@ typedef void (*ngx_registry_lookup_pt)(void *data, ngx_registry_ip_t *ips,
     ngx_uint_t n, const char *error);
 
 
-/* asks the system's name servers; the host may be an IP address */
+/* asks the system's name servers at once; the host may be an IP address */
 ngx_registry_lookup_t *ngx_registry_lookup_start(ngx_log_t *log,
     ngx_str_t *host, ngx_registry_lookup_pt handler, void *data);
 
@@ -48,9 +49,14 @@ time_t ngx_registry_lookup_ttl(ngx_registry_lookup_t *lookup);
 ngx_registry_resolver_t *ngx_registry_resolver_create(ngx_array_t *servers,
     ngx_log_t *log);
 
+/*
+ * Waits for its turn.  The caller keeps two quotas for this resolver, and the
+ * second one is for names whose last lookup has failed.
+ */
 ngx_registry_lookup_t *ngx_registry_resolver_query(
-    ngx_registry_resolver_t *resolver, ngx_str_t *host,
-    ngx_registry_lookup_pt handler, void *data);
+    ngx_registry_resolver_t *resolver, ngx_registry_quota_t *quotas,
+    ngx_uint_t failing, ngx_str_t *host, ngx_registry_lookup_pt handler,
+    void *data);
 
 
 #endif /* _NGX_REGISTRY_LOOKUP_H_INCLUDED_ */

@@ -5,21 +5,23 @@
 
 
 #include <check/ngx_registry_probe.h>
+#include <net/ngx_registry_budget.h>
 #include <watcher/ngx_registry_watcher.h>
 
 
 /* when each target is probed, and what a run of results makes of it */
 
 
-/* a helper process has 512 connections, and registries need some */
-#define NGX_REGISTRY_PROBES_AT_ONCE  256
+/* probes at once, in each of the two queues */
+#define NGX_REGISTRY_PROBES_COMMON    256
+#define NGX_REGISTRY_PROBES_RESERVED  1024
 
 
 typedef struct {
     ngx_registry_target_t  *target;
     ngx_registry_probe_t   *probe;
     ngx_event_t             timer;
-    ngx_queue_t             queue;     /* in a waiting line, or in none */
+    ngx_registry_task_t     task;
     ngx_msec_t              due;
     ngx_uint_t              run;       /* results against its present health */
     ngx_uint_t              proven;    /* unsigned  proven:1; */
@@ -27,9 +29,8 @@ typedef struct {
 
 
 typedef struct {
-    /* the second line is for those that are known to fail */
-    ngx_queue_t             waiting[2];
-    ngx_uint_t              active[2];
+    /* the second is for those that are known to fail */
+    ngx_registry_fair_t     queues[2];
     ngx_event_t             dispatch;
     ngx_registry_logged_t   logged;
 } ngx_registry_checker_t;
@@ -38,12 +39,11 @@ typedef struct {
 #define ngx_registry_patient_watch(p)                                         \
     ngx_registry_watch_ctx_of((p)->target->mirror)
 
-#define ngx_registry_patient_line(p)                                          \
-    ((p)->target->health == NGX_REGISTRY_FAILING)
 
-
+static void ngx_registry_checker_init(ngx_registry_checker_t *checker);
 static void ngx_registry_checker_due(ngx_event_t *ev);
 static void ngx_registry_checker_dispatch(ngx_event_t *ev);
+static void ngx_registry_checker_start(ngx_registry_task_t *task);
 static void ngx_registry_checker_release(ngx_registry_patient_t *patient);
 static void ngx_registry_checker_result(void *data, ngx_int_t result,
     ngx_str_t *cause);
@@ -55,21 +55,35 @@ static void ngx_registry_checker_schedule(ngx_registry_patient_t *patient);
 static ngx_registry_checker_t  ngx_registry_checker;
 
 
+/* checks get half of the connections at most, since registries need some */
+
+static void
+ngx_registry_checker_init(ngx_registry_checker_t *checker)
+{
+    ngx_uint_t  i, each, common, reserved;
+
+    each = ngx_max(ngx_registry_budget_size() / 4, 1);
+
+    common = ngx_min(each - each / 4, NGX_REGISTRY_PROBES_COMMON);
+    reserved = ngx_min(each - common, NGX_REGISTRY_PROBES_RESERVED);
+
+    for (i = 0; i < 2; i++) {
+        ngx_registry_fair_init(&checker->queues[i], common, reserved);
+    }
+
+    ngx_registry_timer_init(&checker->dispatch, ngx_registry_checker_dispatch,
+                            checker, ngx_cycle->log);
+}
+
+
 ngx_int_t
 ngx_registry_target_added(ngx_registry_target_t *target)
 {
     ngx_registry_check_t    *check;
-    ngx_registry_checker_t  *checker;
     ngx_registry_patient_t  *patient;
 
-    checker = &ngx_registry_checker;
-
-    if (checker->dispatch.handler == NULL) {
-        ngx_queue_init(&checker->waiting[0]);
-        ngx_queue_init(&checker->waiting[1]);
-        ngx_registry_timer_init(&checker->dispatch,
-                                ngx_registry_checker_dispatch, checker,
-                                ngx_cycle->log);
+    if (ngx_registry_checker.dispatch.handler == NULL) {
+        ngx_registry_checker_init(&ngx_registry_checker);
     }
 
     patient = ngx_calloc(sizeof(ngx_registry_patient_t), ngx_cycle->log);
@@ -81,7 +95,6 @@ ngx_registry_target_added(ngx_registry_target_t *target)
     patient->proven = (target->health != NGX_REGISTRY_UNCHECKED);
     target->data = patient;
 
-    ngx_queue_init(&patient->queue);
     ngx_registry_timer_init(&patient->timer, ngx_registry_checker_due, patient,
                             ngx_cycle->log);
 
@@ -110,12 +123,9 @@ ngx_registry_target_removed(ngx_registry_target_t *target)
 
     if (patient->probe) {
         ngx_registry_probe_cancel(patient->probe);
-        ngx_registry_checker_release(patient);
     }
 
-    if (!ngx_queue_empty(&patient->queue)) {
-        ngx_queue_remove(&patient->queue);
-    }
+    ngx_registry_checker_release(patient);
 
     ngx_registry_timer_stop(&patient->timer);
     ngx_free(patient);
@@ -127,54 +137,67 @@ ngx_registry_checker_due(ngx_event_t *ev)
 {
     ngx_registry_patient_t *patient = ev->data;
 
-    ngx_queue_t  *line;
+    ngx_uint_t  failing;
 
-    line = &ngx_registry_checker.waiting[ngx_registry_patient_line(patient)];
+    failing = (patient->target->health == NGX_REGISTRY_FAILING);
 
-    ngx_queue_insert_tail(line, &patient->queue);
+    ngx_registry_fair_add(&ngx_registry_checker.queues[failing],
+                          &ngx_registry_patient_watch(patient)->checks[failing],
+                          &patient->task);
+
     ngx_post_event(&ngx_registry_checker.dispatch, &ngx_posted_events);
 }
 
-
-/* each line has half of the probes, so dead servers cannot delay the living */
 
 static void
 ngx_registry_checker_dispatch(ngx_event_t *ev)
 {
     ngx_registry_checker_t *checker = ev->data;
 
-    ngx_uint_t                 line;
-    ngx_queue_t               *q;
-    ngx_registry_watch_ctx_t  *wctx;
-    ngx_registry_patient_t    *patient;
+    ngx_int_t             rc;
+    ngx_uint_t            i;
+    ngx_registry_task_t  *task;
 
-    for (line = 0; line < 2; line++) {
+    for (i = 0; i < 2; i++) {
 
-        while (checker->active[line] < NGX_REGISTRY_PROBES_AT_ONCE / 2
-               && !ngx_queue_empty(&checker->waiting[line]))
-        {
-            q = ngx_queue_head(&checker->waiting[line]);
-            patient = ngx_queue_data(q, ngx_registry_patient_t, queue);
-            wctx = ngx_registry_patient_watch(patient);
-
-            ngx_queue_remove(q);
-            ngx_queue_init(q);
-
-            if (wctx->lctx->state == NGX_REGISTRY_STOPPED) {
-                continue;
+        for ( ;; ) {
+            rc = ngx_registry_fair_next(&checker->queues[i], ngx_current_msec,
+                                        &task);
+            if (rc != NGX_OK) {
+                break;
             }
 
-            patient->probe = ngx_registry_probe_start(
-                                 wctx->watch->upstream->check, patient->target,
-                                 ngx_registry_checker_result, patient);
-
-            if (patient->probe) {
-                checker->active[line]++;
-
-            } else {
-                ngx_registry_checker_schedule(patient);
-            }
+            ngx_registry_checker_start(task);
         }
+
+        if (rc == NGX_AGAIN && !ev->timer_set) {
+            ngx_registry_timer_set(ev, NGX_REGISTRY_FAIR_PAUSE);
+        }
+    }
+}
+
+
+static void
+ngx_registry_checker_start(ngx_registry_task_t *task)
+{
+    ngx_registry_patient_t    *patient;
+    ngx_registry_watch_ctx_t  *wctx;
+
+    patient = ngx_registry_container(task, ngx_registry_patient_t, task);
+    wctx = ngx_registry_patient_watch(patient);
+
+    if (wctx->lctx->state == NGX_REGISTRY_STOPPED) {
+        ngx_registry_fair_remove(task);
+        return;
+    }
+
+    patient->probe = ngx_registry_probe_start(wctx->watch->upstream->check,
+                                              patient->target,
+                                              ngx_registry_checker_result,
+                                              patient);
+    if (patient->probe == NULL) {
+        ngx_registry_fair_remove(task);
+        ngx_registry_checker_schedule(patient);
     }
 }
 
@@ -184,7 +207,7 @@ ngx_registry_checker_release(ngx_registry_patient_t *patient)
 {
     patient->probe = NULL;
 
-    ngx_registry_checker.active[ngx_registry_patient_line(patient)]--;
+    ngx_registry_fair_remove(&patient->task);
 
     ngx_post_event(&ngx_registry_checker.dispatch, &ngx_posted_events);
 }

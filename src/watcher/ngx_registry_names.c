@@ -92,9 +92,9 @@ ngx_registry_name_lookup(ngx_event_t *ev)
 
     if (lctx->resolver) {
         refresh->lookup = ngx_registry_resolver_query(lctx->resolver,
-                                                  &refresh->name->host,
-                                                  ngx_registry_name_answered,
-                                                  refresh);
+                              refresh->wctx->lookups, refresh->failures != 0,
+                              &refresh->name->host, ngx_registry_name_answered,
+                              refresh);
     }
 
     if (refresh->lookup == NULL) {

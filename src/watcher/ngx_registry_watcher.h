@@ -58,6 +58,10 @@ typedef struct {
     ngx_queue_t                unlisted;   /* excluded ones that did not */
     ngx_uint_t                 nunwritten;
 
+    /* the second of each is for those that are known to fail */
+    ngx_registry_quota_t       lookups[2];
+    ngx_registry_quota_t       checks[2];
+
     ngx_registry_state_e       state;
     ngx_msec_t                 contact;    /* unless it is following */
 

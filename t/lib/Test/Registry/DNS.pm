@@ -51,13 +51,24 @@ sub fail ($self, $how = 'SERVFAIL') {
     return $self->_publish;
 }
 
+# Leaves the queries for names in this domain unanswered.
+sub hang ($self, $domain) {
+    $self->{zone}{hung} = lc $domain;
+
+    return $self->_publish;
+}
+
 sub recover ($self) {
     return $self->fail('');
 }
 
 sub queries ($self, $name) {
-    return scalar grep { $_ eq lc $name }
-        split /\n/, read_file("$self->{dir}/queries");
+    return scalar grep { $_ eq lc $name } $self->asked;
+}
+
+# The name in each query so far, in order.
+sub asked ($self) {
+    return split /\n/, read_file("$self->{dir}/queries");
 }
 
 sub _publish ($self) {
@@ -92,6 +103,7 @@ sub _answer ($self, $query) {
     append_file("$self->{dir}/queries", "$name\n");
 
     return if $zone->{failure} eq 'silent';
+    return if $zone->{hung} && $name =~ /\.\Q$zone->{hung}\E\b/;
 
     my $reply = $query->reply;
 
