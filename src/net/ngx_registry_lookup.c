@@ -19,6 +19,19 @@
 #define NGX_REGISTRY_DNS_TRIES     2
 #define NGX_REGISTRY_DNS_ANSWERS   1024
 
+/* the library may be newer than its header; an older one ignores the bit */
+#ifndef ARES_OPT_QUERY_CACHE
+#define ARES_OPT_QUERY_CACHE       (1 << 21)
+#endif
+
+
+/* such a library finds qcache_max_ttl among the zeroes after the options */
+
+typedef union {
+    struct ares_options       options;
+    u_char                    room[sizeof(struct ares_options) + 64];
+} ngx_registry_resolver_options_t;
+
 
 struct ngx_registry_resolver_s {
     ares_channel              channel;
@@ -79,10 +92,10 @@ static ngx_registry_resolver_t  *ngx_registry_system_resolver;
 ngx_registry_resolver_t *
 ngx_registry_resolver_create(ngx_array_t *servers, ngx_log_t *log)
 {
-    int                       rc;
-    ngx_uint_t                i, own;
-    struct ares_options       options;
-    ngx_registry_resolver_t  *resolver;
+    int                               rc;
+    ngx_uint_t                        i, own;
+    ngx_registry_resolver_t          *resolver;
+    ngx_registry_resolver_options_t   u;
 
     own = (servers && servers->nelts);
 
@@ -106,16 +119,21 @@ ngx_registry_resolver_create(ngx_array_t *servers, ngx_log_t *log)
     ngx_registry_timer_init(&resolver->event, ngx_registry_resolver_run,
                             resolver, log);
 
-    ngx_memzero(&options, sizeof(struct ares_options));
+    ngx_memzero(&u, sizeof(ngx_registry_resolver_options_t));
 
-    options.timeout = NGX_REGISTRY_DNS_TIMEOUT;
-    options.tries = NGX_REGISTRY_DNS_TRIES;
-    options.sock_state_cb = ngx_registry_resolver_socket;
-    options.sock_state_cb_data = resolver;
+    u.options.timeout = NGX_REGISTRY_DNS_TIMEOUT;
+    u.options.tries = NGX_REGISTRY_DNS_TRIES;
+    u.options.sock_state_cb = ngx_registry_resolver_socket;
+    u.options.sock_state_cb_data = resolver;
 
-    rc = ares_init_options(&resolver->channel, &options,
+    /*
+     * From 1.31, c-ares keeps an empty answer for an hour, unless it is given
+     * a qcache_max_ttl of 0.
+     */
+
+    rc = ares_init_options(&resolver->channel, &u.options,
                            ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES
-                           | ARES_OPT_SOCK_STATE_CB);
+                           | ARES_OPT_SOCK_STATE_CB | ARES_OPT_QUERY_CACHE);
 
     if (rc != ARES_SUCCESS) {
         ngx_log_error(NGX_LOG_ERR, log, 0, "ares_init_options() failed: %s",

@@ -1,0 +1,44 @@
+# Names under a c-ares that caches answers unless it is told not to.
+
+use v5.36;
+
+use lib 't/lib';
+use Test::Registry;
+use Test::Registry::Daemon qw(installed);
+
+my $library = installed('c-ares/lib');
+
+scenario 'an empty answer is not remembered' => sub {
+    my $backends = backends(2);
+    my @hosts    = $backends->hosts;
+    my @at       = $backends->addresses;
+    my $dns      = dns()->put('api.test', []);
+    my $file     = write_file(temp_dir() . '/api',
+        'api.test:' . $backends->port . "\n");
+
+    my $nginx = do {
+        local $ENV{LD_LIBRARY_PATH} = $library;
+
+        nginx(
+            main   => 'registry main file { resolver ' . $dns->address . '; }',
+            http   => "upstream api { registry_watch main $file; }",
+            server => 'location / { proxy_pass http://api; }',
+        );
+    };
+
+    like read_file('/proc/' . $nginx->watcher . '/maps'),
+        qr{/c-ares/lib/libcares\.so}, 'the watcher runs with that c-ares';
+
+    $nginx->logs(qr/"api.test" could not be resolved/, 'the name is empty');
+
+    $dns->put('api.test', [ $hosts[0] ]);
+    $nginx->answers_are('/', [ $at[0] ], 'its first address serves');
+
+    $dns->put('api.test', []);
+    $nginx->logs(qr/"api.test" .* keeps its last/, 'it is empty again');
+
+    $dns->put('api.test', [ $hosts[1] ]);
+    $nginx->answers_are('/', [ $at[1] ], 'and its next address serves');
+};
+
+done_testing();
