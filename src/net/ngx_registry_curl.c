@@ -221,6 +221,13 @@ ngx_registry_curl_admit(ngx_registry_curl_t *client)
 }
 
 
+ngx_uint_t
+ngx_registry_curl_waiting(ngx_registry_curl_request_t *r)
+{
+    return r->transfer && !r->transfer->running;
+}
+
+
 ngx_int_t
 ngx_registry_curl_send(ngx_registry_curl_request_t *r, const void *data,
     size_t len)

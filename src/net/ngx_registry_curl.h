@@ -144,6 +144,9 @@ void ngx_registry_curl_close(ngx_registry_curl_t *client);
 ngx_int_t ngx_registry_curl_start(ngx_registry_curl_t *client,
     ngx_registry_curl_request_t *r, ngx_registry_curl_options_t *options);
 
+/* whether the request is in line for one of max_connections */
+ngx_uint_t ngx_registry_curl_waiting(ngx_registry_curl_request_t *r);
+
 /* adds to an open body; 64 megabytes may be waiting */
 ngx_int_t ngx_registry_curl_send(ngx_registry_curl_request_t *r,
     const void *data, size_t len);

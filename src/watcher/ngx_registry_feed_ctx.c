@@ -147,12 +147,40 @@ ngx_registry_feed_timer(ngx_event_t *ev)
 {
     ngx_registry_feed_ctx_t *fctx = ev->data;
 
-    if (fctx->phase == NGX_REGISTRY_OPENING) {
-        ngx_registry_feed_failed(&fctx->feed, "the listing did not end");
+    ngx_msec_t  limit, spent;
+
+    if (fctx->phase != NGX_REGISTRY_OPENING) {
+        ngx_registry_feed_subscribe(fctx);
         return;
     }
 
-    ngx_registry_feed_subscribe(fctx);
+    ngx_registry_feed_tick(fctx);
+
+    limit = NGX_REGISTRY_LISTING_TIME
+            + fctx->lctx->link.registry->session_timeout;
+    spent = ngx_current_msec - fctx->turn;
+
+    if (spent < limit) {
+        ngx_registry_timer_set(ev, limit - spent);
+        return;
+    }
+
+    ngx_registry_feed_failed(&fctx->feed, "the listing did not end");
+}
+
+
+void
+ngx_registry_feed_tick(ngx_registry_feed_ctx_t *fctx)
+{
+    const ngx_registry_type_t  *type;
+
+    type = fctx->lctx->link.registry->type;
+
+    if (fctx->phase == NGX_REGISTRY_OPENING
+        && type->waiting && type->waiting(&fctx->feed))
+    {
+        fctx->turn = ngx_current_msec;
+    }
 }
 
 
@@ -164,6 +192,7 @@ ngx_registry_feed_subscribe(ngx_registry_feed_ctx_t *fctx)
     registry = fctx->lctx->link.registry;
 
     fctx->phase = NGX_REGISTRY_OPENING;
+    fctx->turn = ngx_current_msec;
 
     ngx_registry_feed_pause(fctx);
     ngx_registry_timer_set(&fctx->timer, NGX_REGISTRY_LISTING_TIME

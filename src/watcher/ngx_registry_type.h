@@ -129,6 +129,12 @@ struct ngx_registry_type_s {
     void                               (*subscribe)(ngx_registry_feed_t *feed);
 
     /*
+     * Optional, for a type that lists only so many feeds at once: whether this
+     * one, which is subscribed but not yet listed, is in line behind others.
+     */
+    ngx_uint_t              (*waiting)(ngx_registry_feed_t *feed);
+
+    /*
      * Asks for a sign of life, to be given with ngx_registry_link_contact().
      * It is called about five times in a session_timeout while the link is
      * up, whether or not the last one was answered.  The link is failed for

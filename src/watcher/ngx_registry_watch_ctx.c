@@ -14,6 +14,8 @@
 static ngx_int_t ngx_registry_watch_inherit(ngx_registry_watch_ctx_t *wctx);
 static void ngx_registry_watch_enter(ngx_registry_watch_ctx_t *wctx,
     ngx_registry_state_e state);
+static ngx_uint_t ngx_registry_watch_excusable(ngx_registry_watch_ctx_t *wctx);
+static void ngx_registry_watch_log_state(ngx_registry_watch_ctx_t *wctx);
 static void ngx_registry_watch_tap_siblings(ngx_registry_watch_ctx_t *wctx);
 static void ngx_registry_watch_log_hold(ngx_registry_watch_ctx_t *wctx);
 
@@ -227,9 +229,12 @@ static void
 ngx_registry_watch_enter(ngx_registry_watch_ctx_t *wctx,
     ngx_registry_state_e state)
 {
-    ngx_uint_t  alone;
-
     if (state == wctx->state) {
+
+        if (wctx->excused) {
+            ngx_registry_watch_log_state(wctx);
+        }
+
         return;
     }
 
@@ -245,17 +250,51 @@ ngx_registry_watch_enter(ngx_registry_watch_ctx_t *wctx,
 
     (void) ngx_registry_watch_edit(wctx);
 
+    ngx_registry_watch_log_state(wctx);
+}
+
+
+/*
+ * A watch that waits for its listing ages like any other, since nothing
+ * vouches for its members.  But that is no news, unless it costs them.
+ */
+
+static ngx_uint_t
+ngx_registry_watch_excusable(ngx_registry_watch_ctx_t *wctx)
+{
+    if (wctx->alone || wctx->fctx->phase != NGX_REGISTRY_OPENING) {
+        return 0;
+    }
+
+    if (wctx->state == NGX_REGISTRY_DISCONNECTED && wctx->watch->drop
+        && wctx->mirror.nmembers)
+    {
+        return 0;
+    }
+
+    return ngx_current_msec - wctx->fctx->turn
+           < wctx->watch->registry->session_timeout / 2;
+}
+
+
+static void
+ngx_registry_watch_log_state(ngx_registry_watch_ctx_t *wctx)
+{
+    ngx_uint_t  alone;
+
     /* what befalls the whole registry is logged for it, not for each watch */
 
-    alone = (state != NGX_REGISTRY_CONNECTED
+    alone = (wctx->state != NGX_REGISTRY_CONNECTED
              && wctx->lctx->state == NGX_REGISTRY_CONNECTED);
 
-    if (alone || wctx->alone) {
-        ngx_registry_watch_log(wctx, ngx_registry_state_level(state),
-                               "the watch is %V",
-                               &ngx_registry_state_names[state]);
+    wctx->excused = (alone && ngx_registry_watch_excusable(wctx));
 
-        wctx->alone = (state != NGX_REGISTRY_CONNECTED);
+    if ((alone && !wctx->excused) || wctx->alone) {
+        ngx_registry_watch_log(wctx, ngx_registry_state_level(wctx->state),
+                               "the watch is %V",
+                               &ngx_registry_state_names[wctx->state]);
+
+        wctx->alone = (wctx->state != NGX_REGISTRY_CONNECTED);
     }
 }
 
@@ -282,6 +321,7 @@ ngx_registry_watch_tick(ngx_registry_watch_ctx_t *wctx)
     }
 
     if (!wctx->following) {
+        ngx_registry_feed_tick(wctx->fctx);
         ngx_registry_watch_enter(wctx,
                ngx_registry_session_age(wctx->state,
                                        ngx_registry_elapsed(now, wctx->contact),

@@ -35,6 +35,7 @@ typedef struct {
     ngx_registry_phase_e       phase;
     ngx_event_t                timer;
     ngx_uint_t                 failures;
+    ngx_msec_t                 turn;       /* since when it has not waited */
     ngx_msec_t                 opened;
     ngx_registry_error_t       error;
     ngx_registry_logged_t      logged;
@@ -71,6 +72,7 @@ typedef struct {
     unsigned                   following:1;
     unsigned                   lost:1;     /* since its last listing */
     unsigned                   alone:1;    /* in trouble by itself */
+    unsigned                   excused:1;  /* as it only waits for its turn */
     unsigned                   ready:1;
     unsigned                   siblings_listed:1;
     unsigned                   holding:1;  /* as last logged */
@@ -154,6 +156,9 @@ ngx_registry_feed_ctx_t *ngx_registry_feed_tap(ngx_registry_watch_ctx_t *wctx,
     ngx_str_t *path, ngx_uint_t flags);
 
 void ngx_registry_feed_open(ngx_registry_feed_ctx_t *fctx);
+
+/* moves "turn" on while the feed's listing waits behind others */
+void ngx_registry_feed_tick(ngx_registry_feed_ctx_t *fctx);
 
 /* the link is lost */
 void ngx_registry_feed_close(ngx_registry_feed_ctx_t *fctx);

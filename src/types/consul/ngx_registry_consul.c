@@ -63,6 +63,7 @@ static void ngx_registry_consul_send(ngx_registry_curl_t *client,
     ngx_registry_curl_request_t *r, ngx_registry_curl_options_t *options,
     ngx_registry_buf_t *uri);
 static void ngx_registry_consul_subscribe(ngx_registry_feed_t *feed);
+static ngx_uint_t ngx_registry_consul_waiting(ngx_registry_feed_t *feed);
 static void ngx_registry_consul_query(ngx_event_t *ev);
 static void ngx_registry_consul_uri(ngx_registry_buf_t *uri, ngx_str_t *path);
 static void ngx_registry_consul_answered(ngx_registry_curl_request_t *r,
@@ -104,6 +105,7 @@ const ngx_registry_type_t  ngx_registry_consul_type = {
     .init_watch = ngx_registry_consul_init_watch,
     .connect = ngx_registry_consul_connect,
     .subscribe = ngx_registry_consul_subscribe,
+    .waiting = ngx_registry_consul_waiting,
     .ping = ngx_registry_consul_ping,
     .disconnect = ngx_registry_consul_disconnect
 };
@@ -310,6 +312,15 @@ ngx_registry_consul_subscribe(ngx_registry_feed_t *feed)
 
     ngx_registry_timer_stop(&f->timer);
     ngx_registry_consul_query(&f->timer);
+}
+
+
+static ngx_uint_t
+ngx_registry_consul_waiting(ngx_registry_feed_t *feed)
+{
+    ngx_registry_consul_feed_t *f = feed->data;
+
+    return ngx_registry_curl_waiting(&f->request);
 }
 
 

@@ -9,6 +9,7 @@
 
 static void ngx_registry_etcd_connect(ngx_registry_link_t *link);
 static void ngx_registry_etcd_subscribe(ngx_registry_feed_t *feed);
+static ngx_uint_t ngx_registry_etcd_waiting(ngx_registry_feed_t *feed);
 static void ngx_registry_etcd_ping(ngx_registry_link_t *link);
 static void ngx_registry_etcd_pinged(ngx_registry_etcd_call_t *call,
     ngx_registry_etcd_result_t *result);
@@ -30,6 +31,7 @@ const ngx_registry_type_t  ngx_registry_etcd_type = {
     .feed_size = sizeof(ngx_registry_etcd_feed_t),
     .connect = ngx_registry_etcd_connect,
     .subscribe = ngx_registry_etcd_subscribe,
+    .waiting = ngx_registry_etcd_waiting,
     .ping = ngx_registry_etcd_ping,
     .disconnect = ngx_registry_etcd_disconnect,
 
@@ -74,6 +76,15 @@ ngx_registry_etcd_subscribe(ngx_registry_feed_t *feed)
     ef->retried = 0;
 
     ngx_registry_etcd_list(ef);
+}
+
+
+static ngx_uint_t
+ngx_registry_etcd_waiting(ngx_registry_feed_t *feed)
+{
+    ngx_registry_etcd_feed_t *ef = feed->data;
+
+    return ef->wanted;
 }
 
 

@@ -38,6 +38,7 @@ static void ngx_registry_kubernetes_ping(ngx_registry_link_t *link);
 static void ngx_registry_kubernetes_pinged(ngx_registry_curl_request_t *r,
     ngx_registry_curl_reply_t *reply);
 static void ngx_registry_kubernetes_subscribe(ngx_registry_feed_t *feed);
+static ngx_uint_t ngx_registry_kubernetes_waiting(ngx_registry_feed_t *feed);
 
 
 const ngx_registry_type_t  ngx_registry_kubernetes_type = {
@@ -52,6 +53,7 @@ const ngx_registry_type_t  ngx_registry_kubernetes_type = {
     .init_watch = ngx_registry_kubernetes_init_watch,
     .connect = ngx_registry_kubernetes_connect,
     .subscribe = ngx_registry_kubernetes_subscribe,
+    .waiting = ngx_registry_kubernetes_waiting,
     .ping = ngx_registry_kubernetes_ping,
     .disconnect = ngx_registry_kubernetes_disconnect
 };
@@ -320,4 +322,13 @@ ngx_registry_kubernetes_subscribe(ngx_registry_feed_t *feed)
 
     ngx_queue_insert_tail(&kube->namespaces, &ns->queue);
     ngx_registry_namespace_subscribe(ns, feed);
+}
+
+
+static ngx_uint_t
+ngx_registry_kubernetes_waiting(ngx_registry_feed_t *feed)
+{
+    ngx_registry_kubernetes_feed_t *f = feed->data;
+
+    return f->ns && ngx_registry_curl_waiting(&f->ns->request);
 }

@@ -88,6 +88,7 @@ static void ngx_registry_nacos_ping(ngx_registry_link_t *link);
 static void ngx_registry_nacos_pinged(ngx_registry_curl_request_t *r,
     ngx_registry_curl_reply_t *reply);
 static void ngx_registry_nacos_subscribe(ngx_registry_feed_t *feed);
+static ngx_uint_t ngx_registry_nacos_waiting(ngx_registry_feed_t *feed);
 static void ngx_registry_nacos_poll(ngx_event_t *ev);
 static void ngx_registry_nacos_polled(ngx_registry_curl_request_t *r,
     ngx_registry_curl_reply_t *reply);
@@ -125,6 +126,7 @@ const ngx_registry_type_t  ngx_registry_nacos_type = {
     .init_watch = ngx_registry_nacos_init_watch,
     .connect = ngx_registry_nacos_connect,
     .subscribe = ngx_registry_nacos_subscribe,
+    .waiting = ngx_registry_nacos_waiting,
     .ping = ngx_registry_nacos_ping,
     .disconnect = ngx_registry_nacos_disconnect
 };
@@ -550,6 +552,15 @@ ngx_registry_nacos_subscribe(ngx_registry_feed_t *feed)
 
     ngx_registry_timer_stop(&f->timer);
     ngx_registry_nacos_poll(&f->timer);
+}
+
+
+static ngx_uint_t
+ngx_registry_nacos_waiting(ngx_registry_feed_t *feed)
+{
+    ngx_registry_nacos_feed_t *f = feed->data;
+
+    return ngx_registry_curl_waiting(&f->call.request);
 }
 
 

@@ -21,6 +21,7 @@ static void ngx_registry_zookeeper_connect(ngx_registry_link_t *link);
 static void ngx_registry_zookeeper_connected(
     ngx_registry_zookeeper_client_t *client, const char *error);
 static void ngx_registry_zookeeper_subscribe(ngx_registry_feed_t *feed);
+static ngx_uint_t ngx_registry_zookeeper_waiting(ngx_registry_feed_t *feed);
 static void ngx_registry_zookeeper_ping(ngx_registry_link_t *link);
 static void ngx_registry_zookeeper_pinged(int rc, const char *value,
     const void *data);
@@ -48,6 +49,7 @@ static const ngx_registry_type_t  ngx_registry_zookeeper_type = {
 
     .connect = ngx_registry_zookeeper_connect,
     .subscribe = ngx_registry_zookeeper_subscribe,
+    .waiting = ngx_registry_zookeeper_waiting,
     .ping = ngx_registry_zookeeper_ping,
     .disconnect = ngx_registry_zookeeper_disconnect,
 
@@ -174,6 +176,17 @@ ngx_registry_zookeeper_subscribe(ngx_registry_feed_t *feed)
     }
 
     ngx_registry_zookeeper_tree_start(feed->data, &zk->forest, feed);
+}
+
+
+static ngx_uint_t
+ngx_registry_zookeeper_waiting(ngx_registry_feed_t *feed)
+{
+    ngx_registry_zookeeper_tree_t *tree = feed->data;
+
+    /* it has more to ask, while other trees hold places in the window */
+
+    return tree->root && tree->waiting && tree->pending < tree->forest->pending;
 }
 
 

@@ -8,6 +8,7 @@ use Exporter qw(import);
 use IO::Select;
 use IO::Socket::INET;
 use Socket qw(IPPROTO_TCP TCP_NODELAY);
+use Time::HiRes qw(sleep);
 
 use Test::Registry::Ports qw(free_port listen_on);
 use Test::Registry::Process qw(spawn);
@@ -49,6 +50,9 @@ sub silence ($self) { $self->_ask('silence'); return $self }
 # As silence, and new connections are accepted but carry nothing either.
 sub hang ($self) { $self->_ask('hang'); return $self }
 
+# Bytes take at least 50 ms each way from here on.
+sub slow ($self) { $self->_ask('slow'); return $self }
+
 # New connections work again.
 sub restore ($self) { $self->_ask('restore'); return $self }
 
@@ -84,6 +88,8 @@ sub _serve ($self, $commands, $replies) {
         $self->_write($_) for map { $self->{ends}{$_} // () } @$writable;
         $self->_read($_)  for map { $self->{ends}{$_} // () } @$readable;
 
+        sleep 0.05 if $self->{slow} && @$readable;
+
         $self->_accept if grep { $_ == ($self->{listener} // 0) } @$readable;
 
         next if !grep { $_ == $commands } @$readable;
@@ -105,6 +111,9 @@ sub _obey ($self, $command) {
     if ($command eq 'cut') {
         $self->_close($_) for @ends;
         close delete $self->{listener} if $self->{listener};
+    }
+    elsif ($command eq 'slow') {
+        $self->{slow} = 1;
     }
     elsif ($command ne 'count') {
         $self->{listener} //= listen_on($self->{port});
