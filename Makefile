@@ -20,6 +20,13 @@ unexport NGINX
 FOLDERS = t
 CORES  := $(shell nproc)
 
+# Each type, and each part of the module that has timers of its own.
+
+DEBUG_TESTS = $(wildcard t/conformance_*.t) t/consul.t t/file.t \
+    t/kubernetes.t t/nacos.t t/announce_etcd.t t/announce_postgres.t \
+    t/elect_zookeeper.t t/check.t t/names.t t/status_large.t \
+    t/stream_sessions.t
+
 NGINX_DIR = $(BUILD)/nginx
 
 INCLUDES = \
@@ -54,7 +61,8 @@ SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=undefined \
              -fno-omit-frame-pointer
 
 .PHONY: all binary configure install clean deps deb demo test test-all \
-        test-asan test-matrix suite unit lint fuzz run-fuzzers bench always
+        test-asan test-debug test-matrix suite unit lint fuzz run-fuzzers \
+        bench always
 
 # "binary" builds nginx as well, which takes a whole source tree.
 
@@ -103,6 +111,9 @@ test-all:
 test-asan:
 	@util/install-packages build test toolchain
 	@+T="$(T)" util/test-asan "$(SANITIZERS)"
+
+test-debug:
+	@TEST_NGINX_LOG_LEVEL=debug $(MAKE) test T="$(or $(T),$(DEBUG_TESTS))"
 
 test-matrix:
 	@util/install-packages build test toolchain
