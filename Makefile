@@ -9,7 +9,10 @@ OPTIMIZE     ?= -O2 -fstack-protector-strong -D_FORTIFY_SOURCE=2 -fno-plt \
 SANITIZE     ?=
 FUZZ_SECONDS ?= 5
 T            ?=
-JOBS         ?= 4
+
+# Test files mostly wait, but less so under a sanitizer or with a JVM each.
+
+JOBS ?= $(if $(SANITIZE)$(filter t/extra/%,$(TESTS)),4,6)
 
 MAKEFLAGS += --no-print-directory
 
@@ -18,7 +21,14 @@ MAKEFLAGS += --no-print-directory
 unexport NGINX
 
 FOLDERS = t
+TESTS   = $(or $(T),$(wildcard $(FOLDERS:=/*.t)))
 CORES  := $(shell nproc)
+
+# These take longest, and start first so that none runs alone at the end.  No
+# file may match two patterns.
+
+SLOW = t/extra/% t/zookeeper% t/sql% t/conformance_% t/elect_% t/announce_% \
+       t/etcd_outage.t t/upstream_compare% t/upstream_limits.t
 
 # Each type, and each part of the module that has timers of its own.
 
@@ -61,8 +71,8 @@ SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=undefined \
              -fno-omit-frame-pointer
 
 .PHONY: all binary configure install clean deps deb demo test test-all \
-        test-asan test-debug test-matrix suite unit lint fuzz run-fuzzers \
-        bench always
+        test-asan test-debug test-matrix programs suite unit lint fuzz \
+        run-fuzzers bench always
 
 # "binary" builds nginx as well, which takes a whole source tree.
 
@@ -97,7 +107,7 @@ demo:
 
 test:
 	@util/install-packages build test
-	@$(MAKE) -j$(CORES) all $(if $(T),,$(UNITS))
+	@$(MAKE) -j$(CORES) programs
 	@$(if $(T),,$(MAKE) unit)
 	@$(MAKE) suite
 	@$(if $(T)$(filter t/extra,$(FOLDERS)),,echo "Skipped, as Debian has no" \
@@ -119,9 +129,12 @@ test-matrix:
 	@util/install-packages build test toolchain
 	@+T="$(T)" util/test-matrix $(NGINX)
 
+programs: all $(if $(T),,$(UNITS))
+
 suite:
 	@TEST_REGISTRY_BUILD=$(BUILD) prove --timer -j$(JOBS) \
-	    $(or $(T),$(wildcard $(FOLDERS:=/*.t)))
+	    $(foreach slow,$(SLOW),$(filter $(slow),$(TESTS))) \
+	    $(filter-out $(SLOW),$(TESTS))
 
 unit: $(UNITS)
 	@status=0; \
@@ -135,8 +148,9 @@ lint:
 
 fuzz:
 	@util/install-packages build fuzz
-	@$(MAKE) run-fuzzers BUILD=$(BUILD)/fuzz NGINX_DIR=$(NGINX_DIR) \
-	    CC=clang OPTIMIZE=-O1 SANITIZE="$(SANITIZERS) -fsanitize=fuzzer-no-link"
+	@$(MAKE) -j$(CORES) run-fuzzers BUILD=$(BUILD)/fuzz \
+	    NGINX_DIR=$(NGINX_DIR) CC=clang OPTIMIZE=-O1 \
+	    SANITIZE="$(SANITIZERS) -fsanitize=fuzzer-no-link"
 
 bench:
 	@util/install-packages build bench
