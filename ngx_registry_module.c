@@ -247,6 +247,7 @@ ngx_registry_init_module(ngx_cycle_t *cycle)
         return NGX_OK;
     }
 
+    ngx_registry_hand_over(cycle);
     ngx_registry_announce_commit(cycle);
 
     return ngx_registry_watcher_enlist(cycle);

@@ -5,6 +5,8 @@
 
 
 #include <announce/ngx_registry_announcer.h>
+#include <conf/ngx_registry_conf.h>
+#include <watcher/ngx_registry_id.h>
 
 
 /* the ledger's zone, and its way through starts, reloads and stops */
@@ -18,7 +20,8 @@
 #define NGX_REGISTRY_UPGRADE       4
 
 
-static uint64_t ngx_registry_announce_id(ngx_registry_t *registry);
+static ngx_uint_t ngx_registry_announce_serial(ngx_cycle_t *cycle,
+    ngx_registry_t *registry);
 static ngx_int_t ngx_registry_announce_zone_init(ngx_shm_zone_t *shm_zone,
     void *data);
 static void ngx_registry_announce_accepting(ngx_event_t *ev);
@@ -33,8 +36,8 @@ static ngx_registry_announcer_t  *ngx_registry_announcers;
 
 
 /*
- * The zone's size is fixed, and its name covers all that a session is bound
- * to.  So a reload keeps the ledger exactly when it can keep the session.
+ * The zone's size is fixed, and its name changes with anything that a session
+ * is bound to.  So a reload keeps the ledger exactly when it keeps the session.
  */
 
 ngx_int_t
@@ -50,8 +53,11 @@ ngx_registry_announce_zone_add(ngx_conf_t *cf, ngx_registry_t *registry)
         return NGX_ERROR;
     }
 
-    name.len = ngx_sprintf(name.data, "registry:%V:%016xL%Z", &registry->name,
-                           ngx_registry_announce_id(registry))
+    registry->announce->serial = ngx_registry_announce_serial(cf->cycle,
+                                                              registry);
+
+    name.len = ngx_sprintf(name.data, "registry:%V:%ui%Z", &registry->name,
+                           registry->announce->serial)
                - name.data - 1;
 
     size = ngx_align(sizeof(ngx_registry_ledger_t), ngx_pagesize)
@@ -71,28 +77,27 @@ ngx_registry_announce_zone_add(ngx_conf_t *cf, ngx_registry_t *registry)
 }
 
 
-static uint64_t
-ngx_registry_announce_id(ngx_registry_t *registry)
+static ngx_uint_t
+ngx_registry_announce_serial(ngx_cycle_t *cycle, ngx_registry_t *registry)
 {
-    uint64_t                id;
-    ngx_uint_t              i;
-    ngx_registry_server_t  *servers;
+    ngx_registry_t       *old;
+    ngx_registry_conf_t  *rcf;
 
-    servers = registry->servers.elts;
+    rcf = ngx_registry_old_conf(cycle);
+    old = rcf ? ngx_registry_find(rcf, &registry->name) : NULL;
 
-    /* a sum, as the order of the servers means nothing */
-
-    for (id = registry->session_timeout, i = 0; i < registry->servers.nelts;
-         i++)
-    {
-        id += ngx_registry_hash_bytes(servers[i].text.data, servers[i].text.len,
-                                      0);
+    if (old == NULL || old->announce == NULL) {
+        return 0;
     }
 
-    id = ngx_registry_hash_bytes(registry->user.data, registry->user.len, id);
+    if (ngx_registry_same_cluster(old, registry)
+        && old->session_timeout == registry->session_timeout
+        && ngx_registry_str_eq(&old->user, &registry->user))
+    {
+        return old->announce->serial;
+    }
 
-    return ngx_registry_hash_bytes(registry->type->name.data,
-                                   registry->type->name.len, id);
+    return old->announce->serial + 1;
 }
 
 

@@ -25,6 +25,7 @@ struct ngx_registry_announce_s {
     ngx_array_t              lines;      /* ngx_registry_line_t */
 
     ngx_shm_zone_t          *zone;
+    ngx_uint_t               serial;     /* in the zone's name */
     ngx_registry_ledger_t   *ledger;
 
     /* grows with each configuration that uses the zone */

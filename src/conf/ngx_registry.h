@@ -29,6 +29,7 @@ typedef struct ngx_registry_type_s      ngx_registry_type_t;
 typedef struct ngx_registry_root_s      ngx_registry_root_t;
 typedef struct ngx_registry_upstream_s  ngx_registry_upstream_t;
 typedef struct ngx_registry_announce_s  ngx_registry_announce_t;
+typedef struct ngx_registry_handover_s  ngx_registry_handover_t;
 typedef struct ngx_registry_check_s     ngx_registry_check_t;
 
 
@@ -117,9 +118,15 @@ typedef struct {
     ngx_registry_place_t           place;
     ngx_registry_upstream_t       *upstream;
 
-    /* these two are set only once the whole configuration has been read */
+    /* these are set only once the whole configuration has been read */
     ngx_registry_t                *registry;
     uint64_t                       id;         /* of its table and snapshot */
+    ngx_uint_t                     twin;       /* tells equal watches apart */
+    uint64_t                       source;     /* of what it reads, and how */
+    uint64_t                       filter;     /* of what it takes of that */
+
+    /* after a reload that has edited it; NULL otherwise */
+    ngx_registry_handover_t       *handover;
 
     ngx_registry_policy_t          policy;
     ngx_str_t                      format;

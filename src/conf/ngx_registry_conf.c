@@ -7,6 +7,19 @@
 #include <conf/ngx_registry_conf.h>
 
 
+ngx_registry_conf_t *
+ngx_registry_old_conf(ngx_cycle_t *cycle)
+{
+    if (ngx_process != NGX_PROCESS_MASTER
+        || ngx_is_init_cycle(cycle->old_cycle))
+    {
+        return NULL;
+    }
+
+    return ngx_registry_get_conf(cycle->old_cycle);
+}
+
+
 ngx_registry_t *
 ngx_registry_find(ngx_registry_conf_t *rcf, ngx_str_t *name)
 {

@@ -14,6 +14,9 @@
 /* between the files that read the configuration */
 
 
+/* the configuration that a reload replaces, or NULL */
+ngx_registry_conf_t *ngx_registry_old_conf(ngx_cycle_t *cycle);
+
 ngx_registry_t *ngx_registry_find(ngx_registry_conf_t *rcf, ngx_str_t *name);
 
 /* whether the registry is a file, or has all its servers on loopback */

@@ -148,7 +148,7 @@ ngx_registry_judge(ngx_registry_mirror_t *mirror, ngx_registry_member_t *member)
 
     mirror->nephemeral -= member->counted;
     member->counted = (member->own == NGX_REGISTRY_ADMITTED
-                       && member->row->ephemeral);
+                       && member->row->ephemeral && !member->row->borrowed);
     mirror->nephemeral += member->counted;
 
     if (policy->leader
@@ -250,6 +250,12 @@ ngx_registry_conclude(ngx_registry_mirror_t *mirror,
         && !ngx_registry_health_admits(mirror, member))
     {
         row->reason = NGX_REGISTRY_CHECK_FAILED;
+    }
+
+    /* the log has their number, since nothing has befallen them */
+
+    if (row->borrowed) {
+        return;
     }
 
     /* nothing is held against a member before the first answer about it */

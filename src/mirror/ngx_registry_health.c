@@ -35,6 +35,8 @@ static void ngx_registry_uses_free(ngx_registry_use_t *uses, ngx_uint_t n);
 static void ngx_registry_health_apply(ngx_registry_member_t *member);
 static ngx_registry_tally_t *ngx_registry_tally_find(
     ngx_registry_mirror_t *mirror, ngx_registry_row_t *row, uint64_t *hash);
+static void ngx_registry_health_reopen(ngx_registry_member_t *member,
+    ngx_queue_t *judged);
 
 
 ngx_int_t
@@ -364,8 +366,7 @@ ngx_registry_tally_find(ngx_registry_mirror_t *mirror, ngx_registry_row_t *row,
 void
 ngx_registry_health_review(ngx_registry_mirror_t *mirror, ngx_queue_t *judged)
 {
-    ngx_queue_t            *q;
-    ngx_registry_member_t  *m;
+    ngx_queue_t  *q;
 
     if (!ngx_registry_mirror_outdated(mirror)) {
         return;
@@ -374,10 +375,19 @@ ngx_registry_health_review(ngx_registry_mirror_t *mirror, ngx_queue_t *judged)
     mirror->reviewed = mirror->tallies->serial;
 
     ngx_registry_queue_each(q, &mirror->entries) {
-        for (m = ngx_registry_entry_of(q)->members; m; m = m->next) {
-            if (m->row->failing) {
-                ngx_registry_member_judged(m, judged);
-            }
+        ngx_registry_health_reopen(ngx_registry_entry_of(q)->members, judged);
+    }
+
+    ngx_registry_health_reopen(mirror->borrowed, judged);
+}
+
+
+static void
+ngx_registry_health_reopen(ngx_registry_member_t *member, ngx_queue_t *judged)
+{
+    for ( /* void */ ; member; member = member->next) {
+        if (member->row->failing) {
+            ngx_registry_member_judged(member, judged);
         }
     }
 }

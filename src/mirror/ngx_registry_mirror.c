@@ -62,6 +62,8 @@ ngx_registry_mirror_free(ngx_registry_mirror_t *mirror)
         ngx_registry_entry_delete(mirror, ngx_registry_entry_of(q));
     }
 
+    (void) ngx_registry_mirror_give_back(mirror, 1);
+
     for (q = ngx_queue_head(&mirror->gone); q != &mirror->gone; q = next) {
         next = ngx_queue_next(q);
         ngx_registry_member_free(ngx_registry_member_of(q));
@@ -209,9 +211,13 @@ ngx_registry_mirror_adopt(ngx_registry_mirror_t *mirror,
     member->told_reason = copy->reason;
     member->told_state = copy->state;
     member->warned = member->told;
+
+    /* "check_failed" may mean not checked yet, which borrowed ones wait for */
+
     member->adopted = (copy->reason == NGX_REGISTRY_ADMITTED
                        || copy->reason == NGX_REGISTRY_SUPERSEDED
-                       || copy->reason == NGX_REGISTRY_CHECK_FAILED);
+                       || (copy->reason == NGX_REGISTRY_CHECK_FAILED
+                           && mirror->borrowed == NULL));
 
     /* "max_age" may have changed */
 

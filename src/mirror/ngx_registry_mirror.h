@@ -234,6 +234,10 @@ struct ngx_registry_mirror_s {
 
     ngx_registry_expiry_t               expiry;
 
+    /* members from before an edit of the configuration */
+    ngx_registry_member_t              *borrowed;
+    ngx_msec_t                          borrow_start;
+
     ngx_msec_t                          deadline;  /* the next to go stale */
 
     unsigned                            ageing:1;  /* there is a deadline */
@@ -293,6 +297,18 @@ ngx_int_t ngx_registry_mirror_list(ngx_registry_mirror_t *mirror,
 /* takes a copy of a predecessor's row or, with from_snapshot, a snapshot's */
 ngx_int_t ngx_registry_mirror_adopt(ngx_registry_mirror_t *mirror,
     ngx_registry_row_t *row);
+
+/* takes a copy of a row of the watch that this one replaces */
+ngx_int_t ngx_registry_mirror_borrow(ngx_registry_mirror_t *mirror,
+    ngx_registry_row_t *row);
+
+/* whether a settled mirror has borrowed members, and should have none */
+ngx_uint_t ngx_registry_mirror_borrow_over(ngx_registry_mirror_t *mirror,
+    ngx_msec_t now);
+
+/* lets go of them all, or of those that "hold=healthy" ends; says how many */
+ngx_uint_t ngx_registry_mirror_give_back(ngx_registry_mirror_t *mirror,
+    ngx_uint_t all);
 
 /* lets go of the members that are being held */
 void ngx_registry_mirror_release(ngx_registry_mirror_t *mirror);

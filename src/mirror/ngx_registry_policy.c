@@ -103,12 +103,16 @@ ngx_registry_policy_row(ngx_registry_policy_t *policy, ngx_registry_row_t *row)
         return NGX_REGISTRY_STALE;
     }
 
-    if (policy->ephemeral_only && !row->ephemeral) {
+    if (policy->ephemeral_only && !row->ephemeral && !row->borrowed) {
         return NGX_REGISTRY_NOT_EPHEMERAL;
     }
 
     if (policy->select && row->service_len == 0) {
         return NGX_REGISTRY_NO_MATCH;
+    }
+
+    if (row->borrowed) {
+        return NGX_REGISTRY_ADMITTED;
     }
 
     for (cond = policy->match; cond; cond = cond->next) {

@@ -147,6 +147,7 @@ ngx_registry_row_equal(ngx_registry_row_t *a, ngx_registry_row_t *b)
            && a->held == b->held
            && a->missing == b->missing
            && a->doubted == b->doubted
+           && a->borrowed == b->borrowed
            && a->lease == b->lease
            && a->sibling == b->sibling
            && a->failing == b->failing

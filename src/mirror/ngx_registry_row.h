@@ -72,6 +72,7 @@ typedef struct {
     unsigned     held:1;         /* it serves, since its loss is doubted */
     unsigned     missing:1;      /* the registry no longer has it */
     unsigned     doubted:1;      /* it was held when the snapshot was saved */
+    unsigned     borrowed:1;     /* from the watch before an edit */
     unsigned     lease:2;
     unsigned     sibling:1;      /* from "members", beside a leader's key */
     unsigned     failing:1;      /* none of its addresses passes its check */

@@ -29,6 +29,9 @@ ngx_uint_t ngx_registry_any_type_takes(ngx_str_t *directive);
 ngx_int_t ngx_registry_bind_watches(ngx_cycle_t *cycle,
     ngx_registry_conf_t *rcf);
 
+/* in the master, on a reload: gives edited watches what the old ones had */
+void ngx_registry_hand_over(ngx_cycle_t *cycle);
+
 /* in the master: has nginx run the watcher as its helper process */
 ngx_int_t ngx_registry_watcher_enlist(ngx_cycle_t *cycle);
 

@@ -436,8 +436,8 @@ ngx_registry_reader_summary(ngx_registry_reader_t *reader,
 
         state = table->state;
 
-        summary->ready = (table->ready != 0);
-        summary->holding = (table->holding != 0);
+        summary->ready = (table->ready || table->borrowing);
+        summary->holding = (table->holding || table->borrowing);
         summary->from_snapshot = (table->from_snapshot != 0);
         summary->unwritten = table->unwritten;
         summary->error.len = ngx_registry_note_read(&table->error,

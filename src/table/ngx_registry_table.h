@@ -96,6 +96,8 @@ struct ngx_registry_table_s {
     ngx_atomic_t                    outage;    /* since its last listing */
     ngx_atomic_t                    counting;  /* the leases from before one */
     ngx_atomic_t                    count_start;
+    ngx_atomic_t                    borrowing; /* members from before an edit */
+    ngx_atomic_t                    borrow_start;
     ngx_atomic_t                    unwritten; /* rows that did not fit */
     ngx_registry_note_t             error;
 };
@@ -109,6 +111,9 @@ struct ngx_registry_root_s {
     /* the configuration and the process of the watcher that may write */
     ngx_atomic_t                    cycle;
     ngx_atomic_t                    owner;
+
+    /* one more than the last configuration whose tables were written */
+    ngx_atomic_t                    written;
 
     ngx_atomic_t                    state;
     ngx_atomic_t                    contact;   /* or the start, before any */
@@ -131,6 +136,12 @@ struct ngx_registry_root_s {
 
 #define ngx_registry_root_tables(root, id)                                    \
     (root)->tables[(id) % NGX_REGISTRY_TABLE_LISTS]
+
+
+/* whether a watcher of this configuration has written its tables yet */
+
+#define ngx_registry_tables_written(registry)                                 \
+    ((registry)->root->written > (registry)->cycle)
 
 
 /* one consumer's position in one watch's table */
@@ -264,7 +275,8 @@ ngx_registry_table_chunk(ngx_registry_table_t *table, ngx_uint_t *n)
 
 /*
  * For a worker's init_process: waits, for a second at most and once for all
- * callers, until each watch has its first listing or its first failure.
+ * callers, until each watch has its first listing or its first failure.  For
+ * members that a reload has handed over, it waits longer.
  */
 void ngx_registry_wait(ngx_cycle_t *cycle);
 

@@ -7,8 +7,15 @@
 #include <table/ngx_registry_table.h>
 
 
-#define NGX_REGISTRY_WAIT       1000
-#define NGX_REGISTRY_WAIT_STEP  2
+#define NGX_REGISTRY_WAIT           1000
+#define NGX_REGISTRY_WAIT_HANDOVER  10000
+#define NGX_REGISTRY_WAIT_STEP      2
+
+
+/* the old members are on their way, and no registry is needed for that */
+
+#define ngx_registry_wait_handover(watch)                                     \
+    ((watch)->handover && !ngx_registry_tables_written((watch)->registry))
 
 
 static ngx_uint_t ngx_registry_wait_over(ngx_registry_watch_t *watch);
@@ -17,7 +24,7 @@ static ngx_uint_t ngx_registry_wait_over(ngx_registry_watch_t *watch);
 void
 ngx_registry_wait(ngx_cycle_t *cycle)
 {
-    ngx_msec_t              start;
+    ngx_msec_t              start, limit;
     ngx_uint_t              i, k;
     ngx_registry_t        **registries;
     ngx_registry_conf_t    *rcf;
@@ -45,8 +52,11 @@ ngx_registry_wait(ngx_cycle_t *cycle)
         for (k = 0; k < registries[i]->watches.nelts; k++) {
             while (!ngx_registry_wait_over(watches[k])) {
 
-                if (ngx_current_msec - start >= NGX_REGISTRY_WAIT) {
-                    return;
+                limit = ngx_registry_wait_handover(watches[k])
+                        ? NGX_REGISTRY_WAIT_HANDOVER : NGX_REGISTRY_WAIT;
+
+                if (ngx_current_msec - start >= limit) {
+                    break;
                 }
 
                 ngx_msleep(NGX_REGISTRY_WAIT_STEP);
@@ -63,6 +73,10 @@ ngx_registry_wait_over(ngx_registry_watch_t *watch)
     ngx_int_t               rc;
     ngx_registry_reader_t   reader;
     ngx_registry_summary_t  summary;
+
+    if (ngx_registry_wait_handover(watch)) {
+        return 0;
+    }
 
     ngx_registry_reader_init(&reader, watch);
 

@@ -167,6 +167,10 @@ ngx_registry_zone_open_locked(ngx_registry_zone_t *zone)
     ngx_registry_store_barrier();
 
     zone->root->generation++;
+
+    ngx_registry_store_barrier();
+
+    zone->root->written = zone->registry->cycle + 1;
 }
 
 

@@ -258,6 +258,8 @@ ngx_registry_flush_watch_locked(ngx_registry_watch_ctx_t *wctx)
     table->outage = mirror->outage;
     table->count_start = mirror->expiry.start;
     table->counting = mirror->expiry.counting;
+    table->borrow_start = mirror->borrow_start;
+    table->borrowing = (mirror->borrowed != NULL);
     table->unwritten = wctx->nunwritten;
 
     if (wctx->lctx->error.len) {

@@ -4,6 +4,7 @@
  */
 
 
+#include <watcher/ngx_registry_history.h>
 #include <watcher/ngx_registry_watcher.h>
 
 
@@ -55,8 +56,13 @@ ngx_registry_link_create(ngx_registry_link_ctx_t *lctx,
     lctx->changes = ngx_pcalloc(cycle->pool,
                         NGX_REGISTRY_CHANGES * sizeof(ngx_registry_change_t));
 
+    lctx->history = ngx_registry_history(registry,
+                                     &ngx_registry_get_conf(cycle)->state_path,
+                                     cycle->pool, cycle->log);
+
     if (lctx->link.data == NULL || lctx->watches == NULL
-        || lctx->logged == NULL || lctx->changes == NULL)
+        || lctx->logged == NULL || lctx->changes == NULL
+        || lctx->history == NULL)
     {
         return NGX_ERROR;
     }

@@ -5,6 +5,7 @@
 
 
 #include <mirror/ngx_registry_snapshot.h>
+#include <watcher/ngx_registry_id.h>
 #include <watcher/ngx_registry_snapshot_file.h>
 #include <watcher/ngx_registry_watcher.h>
 
@@ -35,6 +36,8 @@ typedef struct {
 static void ngx_registry_snapshot_store_sweep(void);
 static ngx_registry_job_t *ngx_registry_job_create(
     ngx_registry_watch_ctx_t *wctx);
+static void ngx_registry_job_name(ngx_registry_job_t *job, uint64_t id);
+static void ngx_registry_job_find(ngx_registry_job_t *job);
 static void ngx_registry_job_free(ngx_registry_job_t *job);
 static ngx_int_t ngx_registry_snapshot_store_wait(void);
 static ngx_uint_t ngx_registry_snapshot_store_terminated(void);
@@ -112,16 +115,61 @@ ngx_registry_job_create(ngx_registry_watch_ctx_t *wctx)
     }
 
     job->data = wctx;
-    job->id = wctx->watch->id;
 
     ngx_registry_buf_init(&job->rows, NGX_REGISTRY_SNAPSHOT_MAX);
-
-    job->temp = ngx_sprintf(job->name, "%V/%V-%016xL.snapshot%Z",
-                            &ngx_registry_snapshots.dir, registry, job->id);
-
-    ngx_sprintf(job->temp, "%s.%P%Z", job->name, ngx_pid);
+    ngx_registry_job_name(job, wctx->watch->id);
 
     return job;
+}
+
+
+static void
+ngx_registry_job_name(ngx_registry_job_t *job, uint64_t id)
+{
+    ngx_registry_watch_ctx_t *wctx = job->data;
+
+    job->id = id;
+    job->temp = ngx_sprintf(job->name, "%V/%V-%016xL.snapshot%Z",
+                            &ngx_registry_snapshots.dir,
+                            &wctx->watch->registry->name, id);
+
+    ngx_sprintf(job->temp, "%s.%P%Z", job->name, ngx_pid);
+}
+
+
+/* the watch's newest snapshot, whichever list of servers it was saved under */
+
+static void
+ngx_registry_job_find(ngx_registry_job_t *job)
+{
+    ngx_registry_watch_ctx_t *wctx = job->data;
+
+    int64_t           saved, newest;
+    uint64_t         *sums, id;
+    ngx_uint_t        i;
+    ngx_file_info_t   fi;
+
+    sums = wctx->lctx->history->elts;
+    id = job->id;
+    newest = -1;
+
+    for (i = 0; i < wctx->lctx->history->nelts; i++) {
+        ngx_registry_job_name(job, ngx_registry_watch_id(wctx->watch, sums[i]));
+
+        if (ngx_link_info(job->name, &fi) == NGX_FILE_ERROR) {
+            continue;
+        }
+
+        saved = (int64_t) fi.st_mtim.tv_sec * 1000
+                + fi.st_mtim.tv_nsec / 1000000;
+
+        if (saved > newest) {
+            newest = saved;
+            id = job->id;
+        }
+    }
+
+    ngx_registry_job_name(job, id);
 }
 
 
@@ -149,6 +197,8 @@ ngx_registry_snapshot_store_load(ngx_registry_watch_ctx_t *wctx)
     if (job == NULL) {
         return;
     }
+
+    ngx_registry_job_find(job);
 
     rc = ngx_registry_snapshot_file_read(job);
 

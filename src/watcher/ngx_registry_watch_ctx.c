@@ -11,7 +11,6 @@
 /* one watch in the watcher: its mirror, its state, and what time does to it */
 
 
-static ngx_int_t ngx_registry_watch_inherit(ngx_registry_watch_ctx_t *wctx);
 static void ngx_registry_watch_enter(ngx_registry_watch_ctx_t *wctx,
     ngx_registry_state_e state);
 static ngx_uint_t ngx_registry_watch_excusable(ngx_registry_watch_ctx_t *wctx);
@@ -63,79 +62,6 @@ ngx_registry_watch_init(ngx_registry_watch_ctx_t *wctx,
     }
 
     return NGX_OK;
-}
-
-
-/* takes over the rows and the state that the last watcher left in the zone */
-
-static ngx_int_t
-ngx_registry_watch_inherit(ngx_registry_watch_ctx_t *wctx)
-{
-    ngx_int_t                rc;
-    ngx_uint_t               slot;
-    ngx_registry_row_t      *row;
-    ngx_registry_table_t    *table;
-    ngx_registry_mirror_t   *mirror;
-    ngx_registry_reader_t    reader;
-    ngx_registry_summary_t   summary;
-
-    ngx_registry_reader_init(&reader, wctx->watch);
-
-    if (ngx_registry_reader_summary(&reader, &summary) != NGX_OK) {
-        return NGX_OK;
-    }
-
-    table = reader.table;
-    mirror = &wctx->mirror;
-
-    wctx->contact = reader.contact;
-    wctx->state = table->state;
-    wctx->ready = summary.ready;
-    wctx->holding = summary.holding;
-
-    if (wctx->state == NGX_REGISTRY_STOPPED) {
-        wctx->state = NGX_REGISTRY_CONNECTING;
-    }
-
-    wctx->lost = (wctx->state > NGX_REGISTRY_CONNECTED
-                  || summary.silence >= wctx->watch->registry->session_timeout
-                                        / 2);
-
-    /* nobody has aged since the last contact */
-
-    mirror->now = wctx->contact;
-    mirror->holding = table->holding;
-    mirror->hold_start = table->hold_start;
-    mirror->expiry.counting = (table->counting != 0);
-    mirror->expiry.start = table->count_start;
-
-    for ( ;; ) {
-        rc = ngx_registry_reader_next(&reader, &slot, &row);
-
-        if (rc != NGX_OK) {
-            break;
-        }
-
-        rc = row ? ngx_registry_mirror_adopt(mirror, row) : NGX_OK;
-
-        ngx_free(row);
-
-        if (rc != NGX_OK) {
-            break;
-        }
-    }
-
-    ngx_registry_reader_free(&reader);
-
-    mirror->from_snapshot = summary.from_snapshot;
-    mirror->listed = summary.ready
-                     && (!summary.from_snapshot || summary.holding);
-
-    mirror->outage = (table->outage || (wctx->lost && mirror->listed));
-
-    wctx->unsaved = mirror->listed;
-
-    return (rc == NGX_ERROR) ? NGX_ERROR : NGX_OK;
 }
 
 
@@ -315,7 +241,8 @@ ngx_registry_watch_tick(ngx_registry_watch_ctx_t *wctx)
     /* what found no room or no memory is tried again */
 
     if (wctx->nunwritten || !ngx_queue_empty(&mirror->touched)
-        || ngx_registry_mirror_outdated(mirror))
+        || ngx_registry_mirror_outdated(mirror)
+        || ngx_registry_mirror_borrow_over(mirror, now))
     {
         (void) ngx_registry_watch_edit(wctx);
     }
@@ -353,10 +280,13 @@ ngx_registry_watch_settle(ngx_registry_watch_ctx_t *wctx)
 
     mirror = &wctx->mirror;
 
-    if (ngx_registry_mirror_settle(mirror) != NGX_OK) {
-        ngx_registry_watch_log(wctx, NGX_LOG_CRIT,
-                               "out of memory, some changes are delayed");
-    }
+    do {
+        if (ngx_registry_mirror_settle(mirror) != NGX_OK) {
+            ngx_registry_watch_log(wctx, NGX_LOG_CRIT,
+                                   "out of memory, some changes are delayed");
+        }
+
+    } while (ngx_registry_watch_give_back(wctx));
 
     if (mirror->wants_siblings && wctx->siblings == NULL) {
         ngx_registry_watch_tap_siblings(wctx);

@@ -92,6 +92,7 @@ struct ngx_registry_link_ctx_s {
     ngx_registry_zone_t        zone;
     ngx_pool_t                *pool;
     ngx_registry_resolver_t   *resolver;
+    ngx_array_t               *history;    /* sums of its lists of servers */
 
     ngx_queue_t                feeds;
     ngx_registry_watch_ctx_t  *watches;
@@ -166,6 +167,12 @@ void ngx_registry_feed_close(ngx_registry_feed_ctx_t *fctx);
 
 ngx_int_t ngx_registry_watch_init(ngx_registry_watch_ctx_t *wctx,
     ngx_registry_link_ctx_t *lctx, ngx_registry_watch_t *watch);
+
+/* takes over what the last watcher, or the last configuration, had */
+ngx_int_t ngx_registry_watch_inherit(ngx_registry_watch_ctx_t *wctx);
+
+/* lets go of borrowed members that are due; if any, the mirror is to settle */
+ngx_uint_t ngx_registry_watch_give_back(ngx_registry_watch_ctx_t *wctx);
 
 /* sets its mirror's clocks for a change, and has it flushed afterwards */
 ngx_registry_mirror_t *ngx_registry_watch_edit(ngx_registry_watch_ctx_t *wctx);

@@ -163,8 +163,8 @@ function watchTroubles(watch) {
         [watch.from_snapshot, 'warn',
             'These members come from the snapshot on disk.'],
         [watch.holding, 'warn',
-            'The last listing lacks too many members to be believed yet, ' +
-            'so they are held.'],
+            'Members are held, as their loss is doubted or the watch was ' +
+            'just edited.'],
         [watch.unwritten, 'bad',
             `The zone has no room for ${count(watch.unwritten, 'entry',
                 'entries')}. Raise zone_size.`],

@@ -162,6 +162,8 @@ sub _reloads ($registry, $path) {
         main => $registry->block(_line($path, 1) . 'zone_size 1m;'));
     $leader->kill_watcher;
     $leader->reload;
+    $leader->reload(main => $registry->block(_line($path, 1),
+        via => [ $registry->address, '127.0.0.1:' . free_port() ]));
 
     my $result = $traffic->wait_for(10)->stop;
 
