@@ -99,7 +99,7 @@ for my $case ([ 1, 1000 ], [ 40, 25 ]) {
 scenario 'names that are known to fail delay none of their upstream' => sub {
     my $backends = backends(1);
     my $dns      = dns()->put('api.test', [ $backends->hosts ]);
-    my @names    = map {"m$_.hung.test:80"} 1 .. 200;
+    my @names    = map {"m$_.hung.test:80"} 1 .. 600;
     my $file     = list_of(@names);
 
     my $nginx = nginx(
@@ -117,15 +117,16 @@ scenario 'names that are known to fail delay none of their upstream' => sub {
         return uniq @asked[ $before .. $#asked ];
     };
 
-    wait_until 'their next lookups hang', sub { $since->() >= 60 };
+    # By the time the first ones have timed out, all the rest are in line.
+    wait_until 'their next lookups hang', sub { $since->() > 64 };
 
     write_file($file, join '', map {"$_\n"} @names, 'api.test:80');
     $nginx->members_are('api', ['api.test:80'], 'a new name is resolved');
 
     my @asked = $since->();
 
-    cmp_ok first(sub { $asked[$_] eq 'api.test' }, keys @asked), '<', 200,
-        'before they have all had their turn';
+    cmp_ok first(sub { $asked[$_] eq 'api.test' }, keys @asked) // 600,
+        '<', 500, 'before they have all had their turn';
 };
 
 done_testing();
