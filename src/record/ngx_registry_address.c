@@ -22,6 +22,7 @@ typedef struct {
 
 static void ngx_registry_address_url(ngx_str_t *text,
     ngx_registry_address_t *a);
+static void ngx_registry_address_secure(ngx_registry_address_t *a);
 static ngx_uint_t ngx_registry_address_wanted(ngx_str_t *endpoint,
     ngx_registry_address_t *a);
 static const ngx_registry_scheme_t *ngx_registry_address_scheme(
@@ -142,6 +143,41 @@ ngx_registry_address_url(ngx_str_t *text, ngx_registry_address_t *a)
 
     a->rest.data = p;
     a->rest.len = last - p;
+
+    ngx_registry_address_secure(a);
+}
+
+
+/* older Kratos keeps the plain scheme for TLS, and adds "?isSecure=true" */
+
+static void
+ngx_registry_address_secure(ngx_registry_address_t *a)
+{
+    ngx_str_t  query, name, value;
+
+    query = a->rest;
+    (void) ngx_registry_plain_cut(&query, '?');
+
+    while (query.len) {
+        value = ngx_registry_plain_cut(&query, '&');
+        name = ngx_registry_plain_cut(&value, '=');
+
+        if (!ngx_registry_text_is(&name, "isSecure")
+            || ngx_registry_number_flag(&value) != 1)
+        {
+            continue;
+        }
+
+        if (ngx_registry_text_is(&a->scheme, "http")) {
+            ngx_str_set(&a->scheme, "https");
+
+        } else if (ngx_registry_text_is(&a->scheme, "grpc")) {
+            ngx_str_set(&a->scheme, "grpcs");
+
+        } else if (ngx_registry_text_is(&a->scheme, "ws")) {
+            ngx_str_set(&a->scheme, "wss");
+        }
+    }
 }
 
 
@@ -184,7 +220,7 @@ ngx_registry_address_offer(ngx_registry_parser_t *rp, ngx_registry_address_t *a)
         rank -= 2;
     }
 
-    if (scheme->tls || ngx_registry_plain_contains(&a->rest, "isSecure=true")) {
+    if (scheme->tls) {
         rank -= 1;
     }
 

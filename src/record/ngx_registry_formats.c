@@ -31,13 +31,16 @@ static const ngx_registry_format_t  ngx_registry_formats[] = {
     { ngx_string("confd"), NGX_REGISTRY_FORMAT_PLAIN },
     { ngx_string("curator"), NGX_REGISTRY_FORMAT_CURATOR },
     { ngx_string("dolphinscheduler"), NGX_REGISTRY_FORMAT_DOLPHIN },
+    { ngx_string("druid"), NGX_REGISTRY_FORMAT_DRUID },
     { ngx_string("dubbo"), NGX_REGISTRY_FORMAT_DUBBO },
     { ngx_string("etcd-grpc"), NGX_REGISTRY_FORMAT_ETCD_GRPC },
     { ngx_string("eventmesh"), NGX_REGISTRY_FORMAT_EVENTMESH },
     { ngx_string("finagle"), NGX_REGISTRY_FORMAT_FINAGLE },
     { ngx_string("go-micro"), NGX_REGISTRY_FORMAT_GO_MICRO },
     { ngx_string("go-zero"), NGX_REGISTRY_FORMAT_PLAIN },
+    { ngx_string("hbase"), NGX_REGISTRY_FORMAT_HBASE },
     { ngx_string("hertz"), NGX_REGISTRY_FORMAT_HERTZ },
+    { ngx_string("hiveserver2"), NGX_REGISTRY_FORMAT_HIVE },
     { ngx_string("kafka"), NGX_REGISTRY_FORMAT_KAFKA },
     { ngx_string("kitex"), NGX_REGISTRY_FORMAT_KITEX },
     { ngx_string("kratos"), NGX_REGISTRY_FORMAT_KRATOS },
@@ -46,44 +49,12 @@ static const ngx_registry_format_t  ngx_registry_formats[] = {
     { ngx_string("prometheus"), NGX_REGISTRY_FORMAT_FILE_SD },
     { ngx_string("pulsar"), NGX_REGISTRY_FORMAT_PULSAR },
     { ngx_string("registrator"), NGX_REGISTRY_FORMAT_DOCKER },
+    { ngx_string("rpcx"), NGX_REGISTRY_FORMAT_RPCX },
     { ngx_string("skydns"), NGX_REGISTRY_FORMAT_SKYDNS },
+    { ngx_string("solr"), NGX_REGISTRY_FORMAT_SOLR },
     { ngx_string("spring-cloud-zookeeper"), NGX_REGISTRY_FORMAT_CURATOR },
     { ngx_string("upsync"), NGX_REGISTRY_FORMAT_UPSYNC },
     { ngx_null_string, 0 }
-};
-
-
-const ngx_registry_state_word_t  ngx_registry_state_words[] = {
-    { "up", NGX_REGISTRY_UP },
-    { "busy", NGX_REGISTRY_BUSY },
-    { "backup", NGX_REGISTRY_BACKUP },
-    { "draining", NGX_REGISTRY_DRAINING },
-    { "down", NGX_REGISTRY_DOWN },
-
-    { "active", NGX_REGISTRY_UP },
-    { "alive", NGX_REGISTRY_UP },
-    { "healthy", NGX_REGISTRY_UP },
-    { "ok", NGX_REGISTRY_UP },
-    { "online", NGX_REGISTRY_UP },
-    { "passing", NGX_REGISTRY_UP },
-    { "ready", NGX_REGISTRY_UP },
-    { "running", NGX_REGISTRY_UP },
-    { "serving", NGX_REGISTRY_UP },
-    { "warning", NGX_REGISTRY_BUSY },
-    { "standby", NGX_REGISTRY_BACKUP },
-    { "drain", NGX_REGISTRY_DRAINING },
-    { "stopping", NGX_REGISTRY_DRAINING },
-    { "critical", NGX_REGISTRY_DOWN },
-    { "dead", NGX_REGISTRY_DOWN },
-    { "disabled", NGX_REGISTRY_DOWN },
-    { "inactive", NGX_REGISTRY_DOWN },
-    { "maintenance", NGX_REGISTRY_DOWN },
-    { "offline", NGX_REGISTRY_DOWN },
-    { "out_of_service", NGX_REGISTRY_DOWN },
-    { "starting", NGX_REGISTRY_DOWN },
-    { "stopped", NGX_REGISTRY_DOWN },
-    { "unhealthy", NGX_REGISTRY_DOWN },
-    { NULL, NGX_REGISTRY_UP }
 };
 
 
@@ -93,6 +64,15 @@ static const ngx_registry_state_word_t  ngx_registry_dolphin_states[] = {
     { "normal", NGX_REGISTRY_UP },
     { "0", NGX_REGISTRY_UP },
     { NULL, NGX_REGISTRY_BUSY }
+};
+
+
+static const ngx_registry_state_word_t  ngx_registry_nacos_states[] = {
+    { "false", NGX_REGISTRY_DOWN },
+    { "0", NGX_REGISTRY_DOWN },
+    { "no", NGX_REGISTRY_DOWN },
+    { "off", NGX_REGISTRY_DOWN },
+    { NULL, NGX_REGISTRY_UP }
 };
 
 
@@ -166,13 +146,22 @@ const ngx_registry_layout_t  ngx_registry_layouts[] = {
       .labels = ngx_registry_paths("metadata"),
       .meta = ngx_registry_paths("eventMeshClusterName", "eventMeshName") },
 
-    { .formats = NGX_REGISTRY_FORMAT_NACOS,
+    /* before 1.0, Nacos had "valid" for "healthy" */
+
+    { .formats = NGX_REGISTRY_FORMAT_NACOS|NGX_REGISTRY_FORMAT_DUBBO,
       .all = ngx_registry_paths("ip"),
       .any = ngx_registry_paths("clusterName", "instanceId", "serviceName",
-                                "ephemeral"),
+                                "ephemeral", "marked"),
       .none = ngx_registry_usual_states,
-      .sources = ngx_registry_sources(ngx_registry_field("ip", .port = "port")),
+      .sources = ngx_registry_sources(
+          ngx_registry_field("ip", .port = "port",
+                             .schemes = "metadata.protocol"),
+          { .kind = NGX_REGISTRY_SOURCE_PROTOCOLS, .asked = 1,
+            .from = "metadata.dubbo.endpoints",
+            .address = ngx_registry_paths("ip") }),
       .weight = ngx_registry_paths("weight"),
+      .state = ngx_registry_paths("healthy", "valid"),
+      .states = ngx_registry_nacos_states,
       .labels = ngx_registry_paths("metadata"),
       .meta = ngx_registry_paths("clusterName"),
       .strict = 1,
@@ -206,12 +195,13 @@ const ngx_registry_layout_t  ngx_registry_layouts[] = {
       .sources = ngx_registry_sources(ngx_registry_whole("serviceUrl")),
       .meta = ngx_registry_paths("brokerId") },
 
-    { .formats = NGX_REGISTRY_FORMAT_CURATOR|NGX_REGISTRY_FORMAT_DUBBO,
+    { .formats = NGX_REGISTRY_FORMAT_CURATOR|NGX_REGISTRY_FORMAT_DUBBO
+                 |NGX_REGISTRY_FORMAT_DRUID,
       .all = ngx_registry_paths("registrationTimeUTC"),
       .sources = ngx_registry_sources(
-          ngx_registry_field("address", .port = "port",
+          ngx_registry_field("address", .port = "port", .optional = 1,
                              .scheme = ngx_string("http")),
-          ngx_registry_field("address", .port = "sslPort",
+          ngx_registry_field("address", .port = "sslPort", .optional = 1,
                              .scheme = ngx_string("https")),
           { .kind = NGX_REGISTRY_SOURCE_PROTOCOLS,
             .from = "payload.metadata.dubbo.endpoints",
@@ -223,6 +213,29 @@ const ngx_registry_layout_t  ngx_registry_layouts[] = {
       .meta = ngx_registry_paths("name", "id", "serviceType"),
       .omit = ngx_registry_paths("dubbo.endpoints"),
       .switches = 1 },
+
+    { .formats = NGX_REGISTRY_FORMAT_DRUID,
+      .all = ngx_registry_paths("druidNode"),
+      .sources = ngx_registry_sources(
+          ngx_registry_field("druidNode.host", .optional = 1,
+                             .port = "druidNode.plaintextPort",
+                             .scheme = ngx_string("http")),
+          ngx_registry_field("druidNode.host", .optional = 1,
+                             .port = "druidNode.tlsPort",
+                             .scheme = ngx_string("https"))),
+      .meta = ngx_registry_paths("nodeType", "druidNode.service",
+                                 "druidNode.version",
+                                 "services.dataNodeService.tier") },
+
+    /* a server of Druid's segments */
+
+    { .formats = NGX_REGISTRY_FORMAT_DRUID,
+      .all = ngx_registry_paths("hostAndTlsPort", "maxSize"),
+      .sources = ngx_registry_sources(
+          ngx_registry_field("host", .scheme = ngx_string("http")),
+          ngx_registry_field("hostAndTlsPort", .scheme = ngx_string("https"))),
+      .omit = ngx_registry_paths("host"),
+      .open = 1 },
 
     { .formats = NGX_REGISTRY_FORMAT_FINAGLE,
       .all = ngx_registry_paths("serviceEndpoint"),
@@ -304,6 +317,22 @@ const ngx_registry_layout_t  ngx_registry_layouts[] = {
       .list = ngx_registry_paths("targets"),
       .labels = ngx_registry_paths("labels") },
 
+    /* APISIX's upstream, and a route or a service that holds one */
+
+    { .formats = NGX_REGISTRY_FORMAT_APISIX,
+      .all = ngx_registry_paths("nodes"),
+      .any = ngx_registry_paths("type", "hash_on", "pass_host"),
+      .none = ngx_registry_usual_addresses,
+      .list = ngx_registry_paths("nodes"),
+      .labels = ngx_registry_usual_labels,
+      .ranked = 1 },
+
+    { .formats = NGX_REGISTRY_FORMAT_APISIX,
+      .all = ngx_registry_paths("upstream.nodes"),
+      .list = ngx_registry_paths("upstream.nodes"),
+      .labels = ngx_registry_paths("upstream.labels", "labels"),
+      .ranked = 1 },
+
     { .formats = NGX_REGISTRY_FORMAT_SKYDNS|NGX_REGISTRY_FORMAT_DOCKER,
       .all = ngx_registry_paths("host"),
       .none = ngx_registry_usual_states,
@@ -333,7 +362,7 @@ const ngx_registry_layout_t  ngx_registry_layouts[] = {
       .open = 1,
       .common = 1 },
 
-    { .formats = NGX_REGISTRY_FORMAT_JSON,
+    { .formats = NGX_REGISTRY_FORMAT_JSON|NGX_REGISTRY_FORMAT_APISIX,
       .any = ngx_registry_paths("servers", "members", "instances", "hosts",
                                 "nodes"),
       .list = ngx_registry_paths("servers", "members", "instances", "hosts",
@@ -355,7 +384,7 @@ const ngx_registry_layout_t  ngx_registry_layouts[] = {
                                 "metadata", "meta", "labels"),
       .sources = ngx_registry_sources(ngx_registry_in_key),
       .weight = ngx_registry_paths("weight"),
-      .state = ngx_registry_paths("state"),
+      .state = ngx_registry_usual_states,
       .states = ngx_registry_state_words,
       .labels = ngx_registry_usual_labels,
       .omit = ngx_registry_usual_fields,

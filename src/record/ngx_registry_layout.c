@@ -29,6 +29,11 @@ typedef struct {
 
 static ngx_int_t ngx_registry_layout_array(ngx_registry_parser_t *rp,
     ngx_registry_json_t *array, ngx_uint_t depth);
+static ngx_int_t ngx_registry_layout_list(ngx_registry_parser_t *rp,
+    ngx_registry_json_t *list, ngx_uint_t depth, ngx_uint_t ranked);
+static ngx_int_t ngx_registry_layout_weights(ngx_registry_parser_t *rp,
+    ngx_registry_json_t *map);
+static int64_t ngx_registry_layout_priority(ngx_registry_json_t *node);
 static ngx_int_t ngx_registry_layout_object(ngx_registry_parser_t *rp,
     ngx_registry_json_t *node, ngx_uint_t depth);
 static const ngx_registry_layout_t *ngx_registry_layout_find(
@@ -45,8 +50,8 @@ static void ngx_registry_layout_figures(ngx_registry_parser_t *rp,
     ngx_registry_object_t *o);
 static void ngx_registry_layout_state(ngx_registry_parser_t *rp,
     ngx_registry_object_t *o);
-static void ngx_registry_layout_switch(ngx_registry_parser_t *rp,
-    ngx_registry_json_t *node);
+static void ngx_registry_layout_switches(ngx_registry_parser_t *rp,
+    ngx_registry_object_t *o);
 static void ngx_registry_layout_meta(ngx_registry_parser_t *rp,
     ngx_registry_object_t *o);
 static ngx_uint_t ngx_registry_layout_listed(ngx_registry_paths_t names,
@@ -94,7 +99,7 @@ ngx_registry_layout_parse(ngx_registry_parser_t *rp, ngx_str_t *value)
         rc = ngx_registry_layout_object(rp, doc.root, ngx_registry_in_value);
 
     } else if (doc.root->type == NGX_REGISTRY_JSON_ARRAY) {
-        rc = ngx_registry_layout_array(rp, doc.root, ngx_registry_in_array);
+        rc = ngx_registry_layout_list(rp, doc.root, ngx_registry_in_array, 0);
 
     } else {
         if (rp->formats == NGX_REGISTRY_FORMAT_JSON) {
@@ -132,11 +137,74 @@ ngx_registry_layout_array(ngx_registry_parser_t *rp, ngx_registry_json_t *array,
             rc = ngx_registry_layout_object(rp, node, depth);
 
         } else if (node->type == NGX_REGISTRY_JSON_STRING && strings) {
-            rc = ngx_registry_plain_line(rp, &node->text);
+            rc = ngx_registry_line_parse(rp, &node->text);
         }
     }
 
     return rc;
+}
+
+
+static ngx_int_t
+ngx_registry_layout_list(ngx_registry_parser_t *rp, ngx_registry_json_t *list,
+    ngx_uint_t depth, ngx_uint_t ranked)
+{
+    int64_t               outer, priority;
+    ngx_int_t             rc;
+    ngx_registry_json_t  *node;
+
+    outer = rp->priority;
+
+    if (ranked || rp->formats == NGX_REGISTRY_FORMAT_APISIX) {
+        for (node = list->child; node; node = node->next) {
+            priority = ngx_registry_layout_priority(node);
+            rp->priority = ngx_max(rp->priority, priority);
+        }
+    }
+
+    rc = ngx_registry_layout_array(rp, list, depth);
+
+    rp->priority = outer;
+
+    return rc;
+}
+
+
+/* {"ADDRESS":WEIGHT,...} */
+
+static ngx_int_t
+ngx_registry_layout_weights(ngx_registry_parser_t *rp, ngx_registry_json_t *map)
+{
+    ngx_int_t                rc;
+    ngx_registry_json_t     *node;
+    ngx_registry_address_t   a;
+
+    rc = NGX_OK;
+
+    for (node = map->child; node && rc == NGX_OK; node = node->next) {
+        ngx_registry_parser_begin(rp);
+        ngx_registry_address_split(&node->name, &a);
+        ngx_registry_address_offer(rp, &a);
+        ngx_registry_plain_trim(&node->text);
+        ngx_registry_parser_weight(rp, &node->text, 1);
+
+        rc = ngx_registry_parser_report(rp);
+    }
+
+    return rc;
+}
+
+
+static int64_t
+ngx_registry_layout_priority(ngx_registry_json_t *node)
+{
+    int64_t  priority;
+
+    priority = 0;
+
+    (void) ngx_registry_json_integer(ngx_registry_json_get(node, "priority"),
+                                     &priority);
+    return priority;
 }
 
 
@@ -179,12 +247,19 @@ ngx_registry_layout_object(ngx_registry_parser_t *rp, ngx_registry_json_t *node,
 
     ngx_registry_layout_meta(rp, &o);
 
-    list = ngx_registry_layout_get(&o, o.layout->list);
+    list = rp->fields[ngx_registry_address_field]
+           ? NULL : ngx_registry_layout_get(&o, o.layout->list);
 
-    if (list && list->type == NGX_REGISTRY_JSON_ARRAY
-        && rp->fields[ngx_registry_address_field] == NULL)
+    if (list && list->type == NGX_REGISTRY_JSON_ARRAY) {
+        rc = ngx_registry_layout_list(rp, list, ngx_registry_in_list,
+                                      o.layout->ranked);
+
+    } else if (list && list->type == NGX_REGISTRY_JSON_OBJECT
+               && (o.layout->formats & NGX_REGISTRY_FORMAT_APISIX)
+               && ngx_registry_text_is(&list->name, "nodes")
+               && conf->address_field.len == 0)
     {
-        rc = ngx_registry_layout_array(rp, list, ngx_registry_in_list);
+        rc = ngx_registry_layout_weights(rp, list);
 
     } else {
         rc = ngx_registry_layout_member(rp, &o, depth);
@@ -312,7 +387,6 @@ ngx_registry_layout_member(ngx_registry_parser_t *rp, ngx_registry_object_t *o,
     ngx_uint_t depth)
 {
     ngx_int_t                     rc;
-    ngx_registry_json_t          *node;
     ngx_registry_json_doc_t       scratch;
     const ngx_registry_source_t  *source;
 
@@ -339,10 +413,8 @@ ngx_registry_layout_member(ngx_registry_parser_t *rp, ngx_registry_object_t *o,
         ngx_registry_layout_figures(rp, o);
         ngx_registry_layout_state(rp, o);
 
-        for (node = o->node->child; node && o->layout->switches;
-             node = node->next)
-        {
-            ngx_registry_layout_switch(rp, node);
+        if (o->layout->switches) {
+            ngx_registry_layout_switches(rp, o);
         }
     }
 
@@ -360,6 +432,7 @@ static void
 ngx_registry_layout_figures(ngx_registry_parser_t *rp, ngx_registry_object_t *o)
 {
     int64_t               heartbeat;
+    ngx_str_t             text;
     ngx_uint_t            own;
     ngx_registry_json_t  *node;
 
@@ -369,15 +442,21 @@ ngx_registry_layout_figures(ngx_registry_parser_t *rp, ngx_registry_object_t *o)
     node = own ? rp->fields[ngx_registry_weight_field]
                : ngx_registry_layout_get(o, o->layout->weight);
 
-    if (node && (node->text.len || node->type != NGX_REGISTRY_JSON_STRING)) {
-        ngx_registry_parser_weight(rp, &node->text, own || o->layout->strict);
+    text = ngx_registry_json_text(node);
+    ngx_registry_plain_trim(&text);
+
+    if (node && (text.len || node->type != NGX_REGISTRY_JSON_STRING)) {
+        ngx_registry_parser_weight(rp, &text, own || o->layout->strict);
     }
 
     node = rp->conf->time_field.len
            ? rp->fields[ngx_registry_time_field]
            : ngx_registry_layout_get(o, o->layout->heartbeat);
 
-    heartbeat = node ? ngx_registry_number_time(&node->text) : 0;
+    text = ngx_registry_json_text(node);
+    ngx_registry_plain_trim(&text);
+
+    heartbeat = node ? ngx_registry_number_time(&text) : 0;
 
     if (heartbeat < 0) {
         rp->endpoint.reason = NGX_REGISTRY_BAD_VALUE;
@@ -394,20 +473,20 @@ ngx_registry_layout_figures(ngx_registry_parser_t *rp, ngx_registry_object_t *o)
 static void
 ngx_registry_layout_state(ngx_registry_parser_t *rp, ngx_registry_object_t *o)
 {
+    ngx_str_t                         text;
     ngx_registry_json_t              *node;
     const ngx_registry_state_word_t  *s;
 
     node = ngx_registry_layout_get(o, o->layout->state);
 
-    if (node == NULL || node->text.len == 0) {
+    text = ngx_registry_json_text(node);
+    ngx_registry_plain_trim(&text);
+
+    if (node == NULL || text.len == 0) {
         return;
     }
 
-    for (s = o->layout->states; s->word; s++) {
-        if (ngx_registry_text_is(&node->text, s->word)) {
-            break;
-        }
-    }
+    s = ngx_registry_state_find(o->layout->states, &text);
 
     /* a slip in "draining" must not read as "up"; "status" can be anything */
 
@@ -422,38 +501,30 @@ ngx_registry_layout_state(ngx_registry_parser_t *rp, ngx_registry_object_t *o)
 
 
 static void
-ngx_registry_layout_switch(ngx_registry_parser_t *rp, ngx_registry_json_t *node)
+ngx_registry_layout_switches(ngx_registry_parser_t *rp,
+    ngx_registry_object_t *o)
 {
-    ngx_uint_t  i;
+    ngx_str_t             text;
+    ngx_registry_json_t  *node;
 
-    static const struct {
-        ngx_str_t                    name;
-        ngx_int_t                    when;
-        ngx_registry_member_state_e  state;
-    } switches[] = {
-        { ngx_string("enabled"), 0, NGX_REGISTRY_DOWN },
-        { ngx_string("healthy"), 0, NGX_REGISTRY_DOWN },
-        { ngx_string("disabled"), 1, NGX_REGISTRY_DOWN },
-        { ngx_string("down"), 1, NGX_REGISTRY_DOWN },
-        { ngx_string("draining"), 1, NGX_REGISTRY_DRAINING },
-        { ngx_string("backup"), 1, NGX_REGISTRY_BACKUP }
-    };
+    for (node = o->node->child; node; node = node->next) {
+        text = node->text;
+        ngx_registry_plain_trim(&text);
 
-    if (node->text.len == 0) {
-        return;
-    }
-
-    for (i = 0; i < sizeof(switches) / sizeof(switches[0]); i++) {
-        if (node->name.len == switches[i].name.len
-            && ngx_registry_text_same(&node->name, &switches[i].name)
-            && ngx_registry_json_flag(node, -1) == switches[i].when)
+        if (text.len
+            && ngx_registry_state_switch(rp, &node->name, &text,
+                                         o->layout->strict)
+               == NGX_DECLINED
+            && node->name.len >= sizeof("max_fails") - 1)
         {
-            ngx_registry_parser_state(rp, switches[i].state);
+            (void) ngx_registry_parser_limit(rp, &node->name, &text);
         }
     }
 
-    if (node->name.len >= sizeof("max_fails") - 1) {
-        (void) ngx_registry_parser_limit(rp, &node->name, &node->text);
+    if ((o->layout->formats & rp->formats & NGX_REGISTRY_FORMAT_APISIX)
+        && ngx_registry_layout_priority(o->node) < rp->priority)
+    {
+        ngx_registry_parser_state(rp, NGX_REGISTRY_BACKUP);
     }
 }
 

@@ -66,6 +66,65 @@ ngx_registry_meta_next(ngx_str_t *rest, ngx_str_t *name, ngx_str_t *value)
 }
 
 
+ngx_str_t
+ngx_registry_meta_find(ngx_str_t meta, const char *name)
+{
+    ngx_str_t  key, value;
+
+    while (ngx_registry_meta_next(&meta, &key, &value) == NGX_OK) {
+        if (ngx_registry_text_is(&key, name)) {
+            return value;
+        }
+    }
+
+    ngx_str_set(&value, "");
+
+    return value;
+}
+
+
+const char *
+ngx_registry_meta_refusal(ngx_str_t *name, ngx_str_t *value)
+{
+    u_char     *last, kept[NGX_REGISTRY_META_VALUE];
+    ngx_str_t   rest, first;
+
+    if (name->len > NGX_REGISTRY_META_NAME
+        || value->len > NGX_REGISTRY_META_VALUE)
+    {
+        return "metadata of this length is not kept";
+    }
+
+    if (ngx_registry_text_secret(name)) {
+        return "credentials are not kept as metadata";
+    }
+
+    last = ngx_registry_text_redact(kept, sizeof(kept), value);
+
+    if ((size_t) (last - kept) != value->len
+        || ngx_memcmp(kept, value->data, value->len) != 0)
+    {
+        return "credentials and control characters in metadata are replaced";
+    }
+
+    if (ngx_registry_meta_changing(name, value)) {
+        return "times and load figures are not kept as metadata";
+    }
+
+    rest = *name;
+    first = ngx_registry_plain_cut(&rest, '.');
+
+    if (rest.len && (ngx_registry_text_is(&first, "metadata")
+                     || ngx_registry_text_is(&first, "labels")))
+    {
+        return "the contents of \"metadata\" and \"labels\" are kept under "
+               "their own names";
+    }
+
+    return NULL;
+}
+
+
 /* a long value is cut; the first pair of a name counts, while there is room */
 
 void

@@ -45,6 +45,30 @@ ngx_registry_number_whole(ngx_str_t *text, ngx_int_t max)
 }
 
 
+ngx_int_t
+ngx_registry_number_flag(ngx_str_t *text)
+{
+    ngx_str_t   word;
+    ngx_uint_t  i;
+
+    static const char *const  words[] = {
+        "false", "true", "0", "1", "no", "yes", "off", "on", "n", "y", "f", "t",
+        "0.0", "1.0", NULL
+    };
+
+    word = *text;
+    ngx_registry_plain_trim(&word);
+
+    for (i = 0; words[i]; i++) {
+        if (ngx_registry_text_is(&word, words[i])) {
+            return i % 2;
+        }
+    }
+
+    return NGX_ERROR;
+}
+
+
 /* in hundredths; only zero itself gives 0 */
 
 ngx_int_t
@@ -76,8 +100,10 @@ ngx_registry_number_seconds(ngx_str_t *text)
     ngx_int_t    n;
     const char  *unit;
 
-    static const char       units[] = "smhd";
-    static const ngx_int_t  seconds[] = { 1, 60, 3600, 86400 };
+    static const char       units[] = "smhdwMy";
+    static const ngx_int_t  seconds[] = {
+        1, 60, 3600, 86400, 7 * 86400, 30 * 86400, 365 * 86400
+    };
 
     total = 0;
     i = 0;
@@ -90,7 +116,8 @@ ngx_registry_number_seconds(ngx_str_t *text)
         }
 
         n = ngx_registry_number_at(text, start, i - start, NGX_MAX_INT32_VALUE);
-        unit = (i < text->len) ? memchr(units, text->data[i++], 4) : units;
+        unit = (i < text->len)
+               ? memchr(units, text->data[i++], sizeof(units) - 1) : units;
 
         if (n < 0 || unit == NULL) {
             return NGX_ERROR;
@@ -100,6 +127,10 @@ ngx_registry_number_seconds(ngx_str_t *text)
 
         if (total > NGX_MAX_INT32_VALUE) {
             return NGX_ERROR;
+        }
+
+        while (i < text->len && text->data[i] == ' ') {
+            i++;
         }
 
     } while (i < text->len);

@@ -194,9 +194,16 @@ ngx_registry_offer_complete(ngx_registry_parser_t *rp,
         port = ngx_registry_json_path(object, source->port);
     }
 
-    (void) ngx_registry_offer_port(port, a);
+    if (!(source->optional && ngx_registry_json_is(port, "-1"))) {
+        (void) ngx_registry_offer_port(port, a);
+    }
 
     a->listener = source->listener;
+
+    if (source->schemes && rp->conf->endpoint.len) {
+        a->listener = ngx_registry_json_text(
+                              ngx_registry_json_path(object, source->schemes));
+    }
 
     if (!a->url) {
         a->scheme = source->scheme;

@@ -41,12 +41,20 @@
 #define NGX_REGISTRY_FORMAT_DOCKER     0x040000
 #define NGX_REGISTRY_FORMAT_SKYDNS     0x080000
 #define NGX_REGISTRY_FORMAT_UPSYNC     0x100000
-#define NGX_REGISTRY_FORMAT_AUTO       0xffffff
+#define NGX_REGISTRY_FORMAT_DRUID      0x200000
+#define NGX_REGISTRY_FORMAT_HBASE      0x400000
+#define NGX_REGISTRY_FORMAT_HIVE       0x800000
+#define NGX_REGISTRY_FORMAT_RPCX       0x1000000
+#define NGX_REGISTRY_FORMAT_SOLR       0x2000000
+#define NGX_REGISTRY_FORMAT_AUTO       0xfffffff
 
 /* the formats in which a value may be "host:port" */
 #define NGX_REGISTRY_FORMAT_LINES                                             \
     (NGX_REGISTRY_FORMAT_PLAIN|NGX_REGISTRY_FORMAT_DOLPHIN                    \
      |NGX_REGISTRY_FORMAT_DOCKER)
+
+#define ngx_registry_plain_space(c)                                           \
+    ((c) == ' ' || (c) == '\t' || (c) == '\r' || (c) == '\n')
 
 
 struct ngx_registry_format_s {
@@ -92,6 +100,9 @@ typedef struct {
     ngx_registry_address_t           address;
     ngx_uint_t                       rank;     /* 0: none was offered */
 
+    /* as in APISIX, a member of a lower priority is a backup */
+    int64_t                          priority;
+
     /* the fields that the watch's parameters name; they are no metadata */
     ngx_registry_json_t             *fields[4];
 
@@ -107,7 +118,10 @@ typedef const char *const  *ngx_registry_paths_t;
 typedef enum {
     NGX_REGISTRY_SOURCE_END = 0,
 
-    /* "address" is a host, host:port or a URL; "port" may complete it */
+    /*
+     * "address" is a host, host:port or a URL; "port" may complete it, and
+     * "schemes" may give its protocol
+     */
     NGX_REGISTRY_SOURCE_FIELD,
 
     /* the same, with the key's last segment for the address */
@@ -138,6 +152,9 @@ typedef struct {
 
     /* it counts only if "endpoint" names it and nothing before it */
     unsigned                         asked:1;
+
+    /* a port of -1 is one that is switched off */
+    unsigned                         optional:1;
 } ngx_registry_source_t;
 
 
@@ -181,6 +198,9 @@ typedef struct {
     /* every field that is not omitted is metadata */
     unsigned                         open:1;
 
+    /* only the members of the list's highest priority are no backups */
+    unsigned                         ranked:1;
+
     /* other producers' records can look like it */
     unsigned                         common:1;
 } ngx_registry_layout_t;
@@ -203,6 +223,9 @@ ngx_int_t ngx_registry_parser_report(ngx_registry_parser_t *rp);
 ngx_int_t ngx_registry_parser_refuse(ngx_registry_parser_t *rp,
     ngx_registry_reason_e reason);
 
+/* whether a value, without its outer spaces, starts as JSON does */
+ngx_uint_t ngx_registry_record_is_json(ngx_str_t *value);
+
 void ngx_registry_address_split(ngx_str_t *text, ngx_registry_address_t *a);
 ngx_int_t ngx_registry_address_in_key(ngx_registry_parser_t *rp,
     ngx_registry_address_t *a);
@@ -212,9 +235,15 @@ ngx_registry_reason_e ngx_registry_address_check(ngx_registry_parser_t *rp);
 
 /* each returns a negative number if the text is not what it reads */
 ngx_int_t ngx_registry_number_whole(ngx_str_t *text, ngx_int_t max);
+ngx_int_t ngx_registry_number_flag(ngx_str_t *text);
 ngx_int_t ngx_registry_number_weight(ngx_str_t *text);
 ngx_int_t ngx_registry_number_seconds(ngx_str_t *text);
 int64_t ngx_registry_number_time(ngx_str_t *text);
+
+const ngx_registry_state_word_t *ngx_registry_state_find(
+    const ngx_registry_state_word_t *words, ngx_str_t *text);
+ngx_int_t ngx_registry_state_switch(ngx_registry_parser_t *rp, ngx_str_t *name,
+    ngx_str_t *text, ngx_uint_t strict);
 
 void ngx_registry_meta_add(ngx_registry_meta_t *meta, ngx_str_t *name,
     ngx_str_t *value);
@@ -223,13 +252,14 @@ void ngx_registry_meta_field(ngx_registry_parser_t *rp,
     ngx_registry_json_t *node);
 
 ngx_int_t ngx_registry_plain_parse(ngx_registry_parser_t *rp, ngx_str_t *value);
-ngx_int_t ngx_registry_plain_line(ngx_registry_parser_t *rp, ngx_str_t *line);
-void ngx_registry_plain_trim(ngx_str_t *text);
+ngx_uint_t ngx_registry_plain_digits(ngx_str_t *text);
 ngx_str_t ngx_registry_plain_cut(ngx_str_t *rest, u_char separator);
 ngx_uint_t ngx_registry_plain_contains(ngx_str_t *text, const char *part);
 
+ngx_int_t ngx_registry_line_parse(ngx_registry_parser_t *rp, ngx_str_t *text);
+
 /* these return NGX_DECLINED if the record is not in their layout */
-ngx_int_t ngx_registry_packed_dubbo(ngx_registry_parser_t *rp);
+ngx_int_t ngx_registry_keyed_parse(ngx_registry_parser_t *rp, ngx_str_t *value);
 ngx_int_t ngx_registry_packed_eventmesh(ngx_registry_parser_t *rp,
     ngx_str_t *value);
 ngx_int_t ngx_registry_packed_dolphin(ngx_registry_parser_t *rp,

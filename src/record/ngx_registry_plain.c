@@ -7,8 +7,7 @@
 #include <record/ngx_registry_parser.h>
 
 
-#define ngx_registry_plain_space(c)                                           \
-    ((c) == ' ' || (c) == '\t' || (c) == '\r' || (c) == '\n')
+#define ngx_registry_plain_graphic(c)  ((c) > ' ' && (c) < 0x7f)
 
 
 static ngx_uint_t ngx_registry_plain_binary(ngx_str_t *value);
@@ -16,19 +15,15 @@ static ngx_uint_t ngx_registry_plain_is_name(ngx_registry_parser_t *rp,
     ngx_str_t *value);
 static ngx_int_t ngx_registry_plain_key(ngx_registry_parser_t *rp,
     ngx_str_t *value);
-static ngx_str_t ngx_registry_plain_word(ngx_str_t *rest);
-static void ngx_registry_plain_parameter(ngx_registry_parser_t *rp,
-    ngx_str_t *word);
-static ngx_uint_t ngx_registry_plain_digits(ngx_str_t *text);
 
 
 ngx_int_t
 ngx_registry_plain_parse(ngx_registry_parser_t *rp, ngx_str_t *value)
 {
     ngx_int_t  rc;
-    ngx_str_t  rest, line;
 
-    if (ngx_registry_plain_binary(value)) {
+    if (ngx_registry_plain_binary(value) || ngx_registry_record_is_yaml(value))
+    {
         return ngx_registry_parser_refuse(rp, NGX_REGISTRY_BAD_VALUE);
     }
 
@@ -51,69 +46,7 @@ ngx_registry_plain_parse(ngx_registry_parser_t *rp, ngx_str_t *value)
         return NGX_OK;
     }
 
-    rc = NGX_OK;
-
-    for (rest = *value; rest.len && rc == NGX_OK; /* void */ ) {
-        line = ngx_registry_plain_cut(&rest, '\n');
-        rc = ngx_registry_plain_line(rp, &line);
-    }
-
-    return rc;
-}
-
-
-/* "[server] ADDRESS[#START] [PARAMETER ...][;] [# comment]" */
-
-ngx_int_t
-ngx_registry_plain_line(ngx_registry_parser_t *rp, ngx_str_t *line)
-{
-    ngx_int_t               rc;
-    ngx_str_t               rest, word, start;
-    ngx_uint_t              pairs;
-    ngx_registry_address_t  a;
-
-    rest = *line;
-    word = ngx_registry_plain_word(&rest);
-
-    if (word.len == 0) {
-        return NGX_OK;
-    }
-
-    if (rest.len && ngx_registry_text_is(&word, "server")) {
-        word = ngx_registry_plain_word(&rest);
-    }
-
-    ngx_registry_parser_begin(rp);
-    ngx_registry_address_split(&word, &a);
-
-    if (a.port.len) {
-        start = a.port;
-        word = ngx_registry_plain_cut(&start, '#');
-
-        if (ngx_registry_plain_digits(&start)) {
-            a.port = word;
-        }
-    }
-
-    ngx_registry_address_offer(rp, &a);
-
-    pairs = rp->meta.pairs;
-
-    for ( ;; ) {
-        word = ngx_registry_plain_word(&rest);
-
-        if (word.len == 0) {
-            break;
-        }
-
-        ngx_registry_plain_parameter(rp, &word);
-    }
-
-    rc = ngx_registry_parser_report(rp);
-
-    ngx_registry_meta_truncate(&rp->meta, pairs);
-
-    return rc;
+    return ngx_registry_line_parse(rp, value);
 }
 
 
@@ -213,77 +146,7 @@ ngx_registry_plain_key(ngx_registry_parser_t *rp, ngx_str_t *value)
 }
 
 
-/* the next word without a final ";"; empty at a comment or the end */
-
-static ngx_str_t
-ngx_registry_plain_word(ngx_str_t *rest)
-{
-    ngx_str_t  word;
-
-    ngx_registry_plain_trim(rest);
-
-    word.data = rest->data;
-    word.len = 0;
-
-    if (rest->len == 0 || rest->data[0] == '#') {
-        return word;
-    }
-
-    while (word.len < rest->len
-           && !ngx_registry_plain_space(word.data[word.len]))
-    {
-        word.len++;
-    }
-
-    rest->data += word.len;
-    rest->len -= word.len;
-
-    if (word.data[word.len - 1] == ';') {
-        word.len--;
-    }
-
-    return word;
-}
-
-
-static void
-ngx_registry_plain_parameter(ngx_registry_parser_t *rp, ngx_str_t *word)
-{
-    ngx_str_t                         name, value;
-    const ngx_registry_state_word_t  *s;
-
-    value = *word;
-    name = ngx_registry_plain_cut(&value, '=');
-
-    if (ngx_registry_text_is(&name, "weight")) {
-        ngx_registry_parser_weight(rp, &value, 1);
-        return;
-    }
-
-    if (ngx_registry_parser_limit(rp, &name, &value) == NGX_OK) {
-        return;
-    }
-
-    if (name.len == word->len) {
-        value = name;
-
-    } else if (!ngx_registry_text_is(&name, "state")) {
-        ngx_registry_meta_add(&rp->meta, &name, &value);
-        return;
-    }
-
-    for (s = ngx_registry_state_words; s->word; s++) {
-        if (ngx_registry_text_is(&value, s->word)) {
-            ngx_registry_parser_state(rp, s->state);
-            return;
-        }
-    }
-
-    rp->endpoint.reason = NGX_REGISTRY_BAD_VALUE;
-}
-
-
-static ngx_uint_t
+ngx_uint_t
 ngx_registry_plain_digits(ngx_str_t *text)
 {
     size_t  i;
@@ -298,16 +161,54 @@ ngx_registry_plain_digits(ngx_str_t *text)
 }
 
 
+/* files that were joined have a byte order mark at the start of any line */
+
 void
 ngx_registry_plain_trim(ngx_str_t *text)
 {
-    while (text->len && ngx_registry_plain_space(text->data[0])) {
-        text->data++;
-        text->len--;
+    size_t      len;
+    ngx_uint_t  i;
+
+    static const ngx_str_t  blanks[] = {
+        ngx_string(" "),
+        ngx_string("\t"),
+        ngx_string("\r"),
+        ngx_string("\n"),
+        ngx_string("\x1a"),              /* DOS's end of file */
+        ngx_string("\xc2\xa0"),          /* no-break space */
+        ngx_string("\xe2\x80\x8b"),      /* zero-width space */
+        ngx_string("\xe3\x80\x80"),      /* ideographic space */
+        ngx_string("\xef\xbb\xbf"),
+        ngx_null_string
+    };
+
+    if (text->len == 0
+        || (ngx_registry_plain_graphic(text->data[0])
+            && ngx_registry_plain_graphic(text->data[text->len - 1])))
+    {
+        return;
     }
 
-    while (text->len && ngx_registry_plain_space(text->data[text->len - 1])) {
-        text->len--;
+    for (i = 0; blanks[i].len; /* void */ ) {
+        len = blanks[i].len;
+
+        if (text->len < len) {
+            i++;
+            continue;
+        }
+
+        if (ngx_memcmp(text->data, blanks[i].data, len) == 0) {
+            text->data += len;
+
+        } else if (ngx_memcmp(text->data + text->len - len, blanks[i].data, len)
+                   != 0)
+        {
+            i++;
+            continue;
+        }
+
+        text->len -= len;
+        i = 0;
     }
 }
 

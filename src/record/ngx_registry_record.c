@@ -17,7 +17,6 @@
 
 static ngx_int_t ngx_registry_record_value(ngx_registry_parser_t *rp,
     ngx_str_t value);
-static ngx_uint_t ngx_registry_record_is_json(ngx_str_t *value);
 static ngx_int_t ngx_registry_parser_emit(ngx_registry_parser_t *rp);
 
 
@@ -65,6 +64,7 @@ ngx_registry_record_parse(ngx_registry_record_conf_t *conf, ngx_str_t *key,
     rp.handler = handler;
     rp.data = data;
     rp.reported = 0;
+    rp.priority = 0;
     rp.meta.len = 0;
     rp.meta.pairs = 0;
 
@@ -103,18 +103,13 @@ ngx_registry_record_value(ngx_registry_parser_t *rp, ngx_str_t value)
         ngx_str_set(&value, "");
     }
 
-    if (value.len >= 3 && ngx_memcmp(value.data, "\xef\xbb\xbf", 3) == 0) {
-        value.data += 3;
-        value.len -= 3;
-    }
-
     ngx_registry_plain_trim(&value);
 
-    if (ngx_registry_record_is_json(&value)) {
-        return ngx_registry_layout_parse(rp, &value);
-    }
+    rc = ngx_registry_keyed_parse(rp, &value);
 
-    rc = ngx_registry_packed_dubbo(rp);
+    if (rc == NGX_DECLINED && ngx_registry_record_is_json(&value)) {
+        rc = ngx_registry_layout_parse(rp, &value);
+    }
 
     if (rc == NGX_DECLINED) {
         rc = ngx_registry_packed_eventmesh(rp, &value);
@@ -132,7 +127,7 @@ ngx_registry_record_value(ngx_registry_parser_t *rp, ngx_str_t value)
 }
 
 
-static ngx_uint_t
+ngx_uint_t
 ngx_registry_record_is_json(ngx_str_t *value)
 {
     ngx_str_t  rest;

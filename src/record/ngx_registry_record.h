@@ -134,6 +134,18 @@ ngx_int_t ngx_registry_record_parse(ngx_registry_record_conf_t *conf,
     ngx_str_t *key, ngx_str_t *value, ngx_registry_endpoint_pt handler,
     void *data);
 
+/* takes spaces off both ends, and what an editor shows as one or not at all */
+void ngx_registry_plain_trim(ngx_str_t *text);
+
+/* whether a text is a list in YAML, parts of which could pass for addresses */
+ngx_uint_t ngx_registry_record_is_yaml(ngx_str_t *text);
+
+/*
+ * Takes the first server off a text in the plain format, and returns its
+ * address and parameters.  The result is empty if what it took was none.
+ */
+ngx_str_t ngx_registry_line_next(ngx_str_t *rest);
+
 /* NULL if there is no such format; "auto" is none */
 const ngx_registry_format_t *ngx_registry_format_find(ngx_str_t *name);
 
@@ -149,6 +161,12 @@ ngx_registry_reason_e ngx_registry_ip_check(ngx_registry_ip_t *ip);
 /* takes the first pair off *rest; returns NGX_DONE if there is none */
 ngx_int_t ngx_registry_meta_next(ngx_str_t *rest, ngx_str_t *name,
     ngx_str_t *value);
+
+/* the value of this name; empty if there is none */
+ngx_str_t ngx_registry_meta_find(ngx_str_t meta, const char *name);
+
+/* NULL if a record's metadata can hold this pair, or else why it cannot */
+const char *ngx_registry_meta_refusal(ngx_str_t *name, ngx_str_t *value);
 
 
 #endif /* _NGX_REGISTRY_RECORD_H_INCLUDED_ */

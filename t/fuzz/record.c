@@ -21,7 +21,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static ngx_str_t  formats[] = {
     ngx_string("json"), ngx_string("plain"), ngx_string("dolphinscheduler"),
     ngx_string("eventmesh"), ngx_string("patroni"), ngx_string("skydns"),
-    ngx_string("upsync")
+    ngx_string("upsync"), ngx_string("apisix")
 };
 
 

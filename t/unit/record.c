@@ -122,6 +122,103 @@ test_words_after_an_address(void **state)
     reads("h:80 fail_timeout=1x", "bad_value h:80");
     reads("# two\r\na:1 zone=a\r\n\r\nb:2\r\n", "a:1 {zone=a}; b:2");
     reads("# nobody", "no_address");
+    reads("- targets: [\n    a:1,\n    b:2\n  ]", "bad_value");
+}
+
+
+static void
+test_parameters_of_nginx(void **state)
+{
+    reads("server a.test:80 weight=2 max_conns=3 max_fails=4 fail_timeout=1w1d"
+          " backup resolve route=a service=http slow_start=30s;",
+          "a.test:80 backup weight=2 limits=4,3,691200"
+          " {route=a} {service=http} {slow_start=30s}");
+    reads("h:80 'fail_timeout=1m 30s'", "h:80 limits=-1,-1,90");
+    reads("server a.test service=_http._tcp resolve;",
+          "no_port a.test {service=_http._tcp}");
+    reads("server \"h:80\" \"weight=2\" drain;", "h:80 draining weight=2");
+    reads("h:80 weight='2' down='YES' note='a; b' 'x=c d' y=''",
+          "h:80 down weight=2 {note=a; b} {x=c d} {y=}");
+    reads("a:1 note='x\nb:2 note='y'", "a:1 {note=\"x}; b:2 {note=y}");
+}
+
+
+static void
+test_where_a_server_ends(void **state)
+{
+    reads("server a:1 down; server b:2;", "a:1 down; b:2");
+    reads("server a:1 zone=x;server b:2 ;;# server c:3;", "a:1 {zone=x}; b:2");
+    reads("a:1;b:2; c:3 backup", "a:1; b:2; c:3 backup");
+    reads("a:1,http://b:2, [::1]:3,", "a:1; b:2; [::1]:3");
+    reads("server a:1 # old\n  weight=2\n  down;\nserver b:2;",
+          "a:1 down weight=2; b:2");
+    reads("server a:1\nserver b:2", "a:1; b:2");
+    reads("a:1 down;b:2 weight=2;c:3", "a:1 down; b:2 weight=2; c:3");
+    reads("upstream x { server a:1; server b:2 backup;}", "a:1; b:2 backup");
+    reads("upstream x{\n  server a:1;\n}\nupstream:2", "a:1; upstream:2");
+    reads("a:1; down", "a:1 down");
+    reads("a:1\nbackup", "a:1; backup:90", .conf.default_port = 90);
+
+    reads("a:1 tags=x;y,z:1 down", "a:1 down {tags=x;y,z:1}");
+    reads("a:1 peers=b:2;c:3", "a:1 {peers=b:2;c:3}");
+    reads("http://a:1/x;id=b:2", "a:1");
+    reads("10.0.0.1,8080", "bad_address", .conf.default_port = 90);
+    reads("10.0.0.1;8080", "bad_address", .conf.default_port = 90);
+}
+
+
+static void
+test_switches(void **state)
+{
+    char        value[128];
+    ngx_uint_t  i;
+
+    static const char *const  flags[][2] = {
+        { "1", "0" }, { "TRUE", "False" }, { "yes", "No" }, { "on", "off" },
+        { "Y", "n" }, { "t", "f" }, { "1.0", "0.0" }, { NULL, NULL }
+    };
+
+    for (i = 0; flags[i][0]; i++) {
+        (void) snprintf(value, sizeof(value),
+                        "a:1 down=%s backup=%s\nb:2 down=%s backup=%s",
+                        flags[i][0], flags[i][1], flags[i][1], flags[i][0]);
+        reads(value, "a:1 down; b:2 backup");
+
+        (void) snprintf(value, sizeof(value),
+                        "[{'addr':'a:1','Enabled':' %s'},"
+                        "{'addr':'b:2','healthy':'%s '}]",
+                        flags[i][0], flags[i][1]);
+        reads(value, "a:1; b:2 down");
+    }
+
+    reads("h:1 drain=1", "h:1 draining");
+    reads("h:1 disabled=yes", "h:1 down");
+    reads("h:1 enabled=no", "h:1 down {enabled=no}");
+    reads("h:1 status=offline", "h:1 down {status=offline}");
+    reads("h:1 backup=nightly", "h:1 {backup=nightly}");
+    reads("h:1 down=ture", "bad_value h:1 {down=ture}");
+    reads("{'addr':'h:1','enabled':'flase'}", "bad_value h:1");
+    reads("{'addr':'h:1','enable':false}", "h:1 down {enable=false}");
+    reads("{'addr':'h:1','healthy':'OK'}", "h:1");
+    reads("{'addr':'h:1','healthy':'critical'}", "h:1 down");
+    reads_at("/s/h:1", "{'down':'yes'}", "h:1 down");
+}
+
+
+static void
+test_spellings_of_a_word(void **state)
+{
+    reads("{'addr':'h:1','state':'\\tDraining\\r\\n'}", "h:1 draining");
+    reads("{'addr':'h:1','state':'out of service'}", "h:1 down");
+    reads("{'addr':'h:1','state':'out-of-service'}", "h:1 down");
+    reads("{'addr':'h:1','state':'NotReady'}", "h:1 down");
+    reads("{'addr':'h:1','state':'down\\u00a0'}", "h:1 down");
+    reads("{'addr':'h:1','state':' '}", "h:1");
+    reads_at("/s/h:1", "{'weight':1,'status':'Down'}",
+             "h:1 down weight=1 {status=Down}");
+    reads("{'addr':'h:1','status':false}", "h:1 down {status=false}");
+    reads("{'addr':'h:1','weight':' 2 ','max_fails':'3 '}",
+          "h:1 weight=2 limits=3,-1,-1");
 }
 
 
@@ -392,6 +489,10 @@ main(void)
         cmocka_unit_test(test_bare_words),
         cmocka_unit_test(test_address_in_the_key),
         cmocka_unit_test(test_words_after_an_address),
+        cmocka_unit_test(test_parameters_of_nginx),
+        cmocka_unit_test(test_where_a_server_ends),
+        cmocka_unit_test(test_switches),
+        cmocka_unit_test(test_spellings_of_a_word),
         cmocka_unit_test(test_weights),
         cmocka_unit_test(test_generic_json),
         cmocka_unit_test(test_pinned_formats),

@@ -62,6 +62,11 @@ test_nacos(void **state)
     reads("{'ip':'0.0.0.0','port':0,'ephemeral':true}", "port_zero 0.0.0.0:0");
     reads("{'name':'s','hosts':[{'ip':'h','port':1,'clusterName':'c'}]}",
           "h:1 {clusterName=c}");
+    reads("{'ip':'h','port':1,'instanceId':'a','valid':false,'healthy':true}",
+          "h:1");
+    reads("{'ip':'h','port':1,'marked':false,'valid':'0'}", "h:1 down");
+    reads("{'ip':'h','port':1,'ephemeral':true,'metadata':{'protocol':'tri'}}",
+          "h:1 {protocol=tri}", with(endpoint, "tri"), as("dubbo"));
 }
 
 
@@ -122,6 +127,14 @@ test_dubbo(void **state)
     reads_at("/providers/tri%3A%2F%2Fh%3A1", "", "no_address weight=100",
              with(endpoint, "dubbo"));
 
+    reads_at("/providers/tri%3A%2F%2Fh%3A1%3Fweight%3D0%26release%3Ddubbo-go-3",
+             "", "h:1 weight=100 {protocol=tri} {release=dubbo-go-3}");
+    reads_at("/providers/tri%3A%2F%2Fh%3A1%3Fregistry.role%3D3%26weight%3D7",
+             "", "h:1 weight=7 {protocol=tri} {registry.role=3}");
+    reads_at("/providers/a%3A%2F%2Fh%3A1%3Fdubbo%3Dx-golang-2%26weight%3D0", "",
+             "h:1 weight=100 {protocol=a} {dubbo=x-golang-2}");
+    reads_at("/providers/tri%3A%2F%2Fh%3A1%3Fweight%3D", "",
+             "h:1 weight=100 {protocol=tri}");
     reads_at("/consumers/consumer%3A%2F%2Fh%2FS", "", "no_port",
              .conf.port = 80);
 
@@ -198,6 +211,103 @@ test_go_frameworks(void **state)
 
 
 static void
+test_kratos_with_tls(void **state)
+{
+    static const char  secure[] =
+        "{'endpoints':['http://h:1?isSecure=true','grpc://h:2?a=b&isSecure=1',"
+        "'grpc://h:3?isSecure=false']}";
+
+    reads(secure, "h:3");
+    reads(secure, "no_address", with(endpoint, "http"));
+    reads(secure, "h:1", with(endpoint, "https"));
+    reads(secure, "h:2", with(endpoint, "grpcs"));
+    reads(secure, "h:3", with(endpoint, "grpc"));
+}
+
+
+static void
+test_rpcx(void **state)
+{
+    reads_at("/r/S/tcp@h:1", "", "h:1");
+    reads_at("/r/S/ws@[::1]:1", "calls=0.20&group=a+b%2Fc&state=active&tps=7",
+             "[::1]:1 {group=a b/c}");
+    reads_at("/r/S/tcp@h:1", "weight=0", "h:1 draining");
+    reads_at("/r/S/tcp@h:1", "weight=heavy", "h:1");
+    reads_at("/r/S/quic@h:1", "", "no_address", with(endpoint, "tcp"));
+    reads_at("/r/S/tcp@h:1", "", "h:1", with(endpoint, "tcp"));
+    reads_at("/r/S/tcp@:1", "", "no_address");
+    reads_at("/s/tcp@h:1", "a:2 weight=3", "a:2 weight=3");
+    reads_at("/s/root@h:22", "", "bad_address");
+}
+
+
+static void
+test_solr_hbase_and_hive(void **state)
+{
+    reads_at("/live_nodes/my_host:1_a%2Fb", "", "my_host:1 {context=a/b}");
+    reads_at("/live_nodes/[::1]:1_", "", "[::1]:1 {context=}");
+    reads_at("/live_nodes/h:1_solr", "{'solrVersion':'10.0.0'}",
+             "h:1 {context=solr}");
+    reads_at("/overseer_elect/election/72-h:1_solr-n_0000000001", "",
+             "bad_port 72-h");
+    reads_at("/s/h:1_a", "b:2", "b:2");
+
+    reads_at("/hbase/rs/H.test,1,1797913600000", "\xff\x01PBUF\x08\x9e}",
+             "h.test:1");
+    reads_at("/hbase/rs/h,1,1797913600000", "PBUF\x08\x01", "h:1");
+    reads_at("/s/h,1,2", "b:2", "b:2");
+
+    reads_at("/hs2/serverUri=h:1;version=4.0.1;sequence=0000000001", "h:1",
+             "h:1 {version=4.0.1} {sequence=0000000001}");
+    reads_at("/kyuubi/serviceUri=h:1;version=1.9.0", "a.mode=http;a.password=x",
+             "h:1 {version=1.9.0} {a.mode=http}");
+}
+
+
+static void
+test_druid(void **state)
+{
+    static const char  both[] =
+        "{'druidNode':{'service':'druid/router','host':'h','plaintextPort':1,"
+        "'port':-1,'tlsPort':2},'nodeType':'router','services':{}}";
+    static const char  tls[] =
+        "{'druidNode':{'host':'h','plaintextPort':-1,'port':-1,'tlsPort':2}}";
+
+    reads(both, "h:1 {nodeType=router} {service=druid/router}");
+    reads(both, "h:2 {nodeType=router} {service=druid/router}",
+          with(endpoint, "https"));
+    reads(tls, "h:2");
+    reads(tls, "no_address", with(endpoint, "http"));
+    reads("{'address':'h','port':1,'sslPort':-1,'registrationTimeUTC':1}",
+          "no_address", with(endpoint, "https"));
+    reads("{'host':null,'hostAndTlsPort':'h:2','maxSize':9,'tier':'hot'}",
+          "h:2 {hostAndTlsPort=h:2} {maxSize=9} {tier=hot}");
+}
+
+
+static void
+test_apisix(void **state)
+{
+    static const char  ranked[] =
+        "[{'host':'a','port':1,'priority':5},{'host':'b','port':2}]";
+
+    reads("{'nodes':{'a:1':2,'[::1]:2':0,'c':1}}",
+          "a:1 weight=2; [::1]:2 draining; no_port c weight=1");
+    reads("{'type':'chash','labels':{'x':'1'},'nodes':[{'host':'a','port':1},"
+          "{'host':'b','port':2,'priority':1}]}",
+          "a:1 backup {x=1}; b:2 {x=1} {priority=1}");
+    reads("{'uri':'/*','host':'shop.test','upstream':{'nodes':{'a:1':1}}}",
+          "a:1 weight=1");
+    reads("{'type':'roundrobin','nodes':{}}", "no_address");
+
+    reads(ranked, "a:1 {priority=5}; b:2 backup", as("apisix"));
+    reads(ranked, "a:1 {priority=5}; b:2");
+    reads("{'host':'a','port':1,'priority':-1}", "a:1 {priority=-1}",
+          as("json"));
+}
+
+
+static void
 test_tools(void **state)
 {
     reads_at("/skydns/a/b", "{'host':'h','port':1,'weight':0,'ttl':5}", "h:1");
@@ -252,6 +362,11 @@ main(void)
         cmocka_unit_test(test_finagle_and_kafka),
         cmocka_unit_test(test_patroni),
         cmocka_unit_test(test_go_frameworks),
+        cmocka_unit_test(test_kratos_with_tls),
+        cmocka_unit_test(test_rpcx),
+        cmocka_unit_test(test_solr_hbase_and_hive),
+        cmocka_unit_test(test_druid),
+        cmocka_unit_test(test_apisix),
         cmocka_unit_test(test_tools),
         cmocka_unit_test(test_own_records_that_resemble_a_producers),
     };

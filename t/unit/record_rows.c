@@ -14,7 +14,7 @@
 /* the model-written records of t/records.jsonl, and what each should give */
 
 
-#define ROWS  110
+#define ROWS  131
 
 
 typedef struct {
@@ -192,7 +192,9 @@ with_other_formats(ngx_registry_json_t *row)
     static ngx_str_t  formats[] = {
         ngx_string("etcd-grpc"), ngx_string("finagle"), ngx_string("go-micro"),
         ngx_string("kafka"), ngx_string("kratos"), ngx_string("patroni"),
-        ngx_string("prometheus"), ngx_string("pulsar"), ngx_null_string
+        ngx_string("prometheus"), ngx_string("pulsar"), ngx_string("hbase"),
+        ngx_string("hiveserver2"), ngx_string("rpcx"), ngx_string("solr"),
+        ngx_null_string
     };
 
     producer = ngx_registry_json_get(row, "producer");
