@@ -78,6 +78,8 @@ scenario 'files as people save them' => sub {
         spaces   => "\n \t$one \xc2\xa0\n\n   \n$two\t\n\n",
         comments => "# \"pool\n$one # first\n  # $three\n$two\t#second",
         twice    => "$one\n$two\n$one\n",
+        nbsp     => "server\xc2\xa0$one;\n$two\xc2\xa0weight=2\n",
+        upstream => "upstream a {\n server $one; server $two\n resolve;\n}\n",
         urls     => "http://$one/\nhttp://$two\n",
         lines    => qq({"address":"$one","a":" # "}\n{"address":"$two"} # b\n),
         array    => qq(# pool\r\n[\r\n "$one",\r\n {"address": "$two"}\r\n]),
@@ -108,6 +110,14 @@ scenario 'a bad line harms no other, and is not quoted' => sub {
         '#4'          => 'no_address',
         '#5'          => 'bad_port',
     }, 'each has its reason');
+};
+
+scenario 'nor does a typo in the first of JSON lines' => sub {
+    my $nginx = proxy(write_file(temp_dir() . '/api',
+        qq({"address":"$three"\n{"address":"$one"}\n{"address":"$two"}\n)));
+
+    $nginx->answers_are('/', [ $one, $two ], 'the others serve');
+    $nginx->excluded_are('api', { '#1' => 'bad_value' }, 'it is excluded');
 };
 
 scenario 'a half-written file is not a listing' => sub {
@@ -143,6 +153,7 @@ scenario 'a path that cannot be read is an error' => sub {
         [ qr/No such file/,      sub { unlink $path } ],
         [ qr/Permission denied/, sub { chmod 0, $path } ],
         [ qr/NUL bytes/,         sub { write_file($path, "$two\n\0\0") } ],
+        [ qr/YAML.*use JSON/,    sub { write_file($path, "- targets: []") } ],
         [ qr/neither a regular/, sub { unlink $path; mkfifo($path, 0666) } ],
     );
 

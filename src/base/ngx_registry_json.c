@@ -81,6 +81,7 @@ ngx_registry_json_parse(ngx_registry_json_doc_t *doc, ngx_str_t *text)
     doc->pos = (u_char *) doc->space;
     doc->end = doc->pos + sizeof(doc->space);
     doc->blocks = NULL;
+    doc->unfinished = 0;
 
     if (text->len == 0) {
         return NGX_DECLINED;
@@ -155,10 +156,12 @@ ngx_registry_json_run(ngx_registry_json_parser_t *jp)
 
     if (status == yajl_status_ok) {
         status = yajl_parse(yajl, (u_char *) "\n", 1);
-    }
 
-    if (status == yajl_status_ok) {
-        status = yajl_complete_parse(yajl);
+        if (status == yajl_status_ok) {
+            status = yajl_complete_parse(yajl);
+        }
+
+        jp->doc->unfinished = (status != yajl_status_ok);
     }
 
     if (status == yajl_status_client_canceled) {

@@ -46,6 +46,7 @@ typedef struct {
     u_char                    *pos;
     u_char                    *end;
     void                      *blocks;
+    ngx_uint_t                 unfinished;  /* more text could mend it */
     uint64_t                   space[NGX_REGISTRY_JSON_SPACE / 8];
 } ngx_registry_json_doc_t;
 

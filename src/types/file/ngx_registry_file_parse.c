@@ -23,14 +23,16 @@ typedef struct {
 
 static const char *ngx_registry_file_from_utf16(ngx_registry_buf_t *text);
 static ngx_str_t ngx_registry_file_line(u_char **pos, u_char *last);
-static void ngx_registry_file_trim(ngx_str_t *line);
 static void ngx_registry_file_uncomment(ngx_str_t *line);
 static ngx_uint_t ngx_registry_file_is_json(ngx_str_t *text);
 static const char *ngx_registry_file_document(ngx_registry_file_split_t *fs,
     ngx_str_t *text, ngx_registry_json_t *root);
+static const char *ngx_registry_file_check(ngx_str_t *text);
+static ngx_int_t ngx_registry_file_try(ngx_str_t *line);
+static ngx_uint_t ngx_registry_file_stands_alone(ngx_str_t *line);
+static ngx_uint_t ngx_registry_file_has_last_comma(ngx_str_t *text);
 static const char *ngx_registry_file_lines(ngx_registry_file_split_t *fs,
     ngx_str_t *text);
-static ngx_uint_t ngx_registry_file_broken(ngx_str_t *line);
 static const char *ngx_registry_file_record(ngx_registry_file_split_t *fs,
     ngx_str_t *value);
 static ngx_int_t ngx_registry_file_address(void *data,
@@ -44,6 +46,8 @@ static const char  *ngx_registry_file_leftovers[] = {
 };
 
 static const char  ngx_registry_file_no_memory[] = "out of memory";
+static const char  ngx_registry_file_broken[] =
+    "its JSON is unfinished or malformed";
 
 
 ngx_uint_t
@@ -101,11 +105,15 @@ ngx_registry_file_clean(ngx_registry_buf_t *text)
     for (p = text->data; p < last; /* void */ ) {
         line = ngx_registry_file_line(&p, last);
 
-        ngx_registry_file_trim(&line);
+        ngx_registry_plain_trim(&line);
         ngx_registry_file_uncomment(&line);
-        ngx_registry_file_trim(&line);
+        ngx_registry_plain_trim(&line);
 
-        if (line.len == 0) {
+        /* a text that was copied from a manual may have its code fence */
+
+        if (line.len == 0
+            || (line.len >= 3 && ngx_memcmp(line.data, "```", 3) == 0))
+        {
             continue;
         }
 
@@ -117,6 +125,14 @@ ngx_registry_file_clean(ngx_registry_buf_t *text)
     }
 
     text->len = dst - text->data;
+
+    line.data = text->data;
+    line.len = text->len;
+
+    if (ngx_registry_record_is_yaml(&line)) {
+        return "it is YAML, which is not read; use JSON, as in "
+               "[{\"targets\": [\"HOST:PORT\"]}], or one address a line";
+    }
 
     return NULL;
 }
@@ -181,47 +197,7 @@ ngx_registry_file_line(u_char **pos, u_char *last)
 }
 
 
-/* files that were joined have a byte order mark at the start of any line */
-
-static void
-ngx_registry_file_trim(ngx_str_t *line)
-{
-    size_t      len;
-    ngx_uint_t  i;
-
-    static const ngx_str_t  blanks[] = {
-        ngx_string(" "),
-        ngx_string("\t"),
-        ngx_string("\x1a"),              /* DOS's end of file */
-        ngx_string("\xc2\xa0"),          /* no-break space */
-        ngx_string("\xe2\x80\x8b"),      /* zero-width space */
-        ngx_string("\xef\xbb\xbf"),
-        ngx_null_string
-    };
-
-    for (i = 0; blanks[i].len; /* void */ ) {
-        len = blanks[i].len;
-
-        if (line->len < len) {
-            i++;
-            continue;
-        }
-
-        if (ngx_memcmp(line->data, blanks[i].data, len) == 0) {
-            line->data += len;
-
-        } else if (ngx_memcmp(line->data + line->len - len, blanks[i].data, len)
-                   != 0)
-        {
-            i++;
-            continue;
-        }
-
-        line->len -= len;
-        i = 0;
-    }
-}
-
+/* outside quotes, a no-break space becomes a plain one as well */
 
 static void
 ngx_registry_file_uncomment(ngx_str_t *line)
@@ -240,6 +216,10 @@ ngx_registry_file_uncomment(ngx_str_t *line)
 
         } else if (quoted) {
             i += (p[i] == '\\');
+
+        } else if (p[i] == 0xc2 && i + 1 < line->len && p[i + 1] == 0xa0) {
+            p[i++] = ' ';
+            p[i] = ' ';
 
         } else if ((p[i] == '#'
                     || (p[i] == '/' && i + 1 < line->len && p[i + 1] == '/'))
@@ -272,6 +252,8 @@ ngx_registry_file_split(ngx_str_t *text, ngx_registry_record_conf_t *conf,
     fs.data = data;
     fs.records = 0;
 
+    doc.unfinished = 0;
+
     rc = ngx_registry_file_is_json(text) ? ngx_registry_json_parse(&doc, text)
                                          : NGX_DECLINED;
 
@@ -280,7 +262,16 @@ ngx_registry_file_split(ngx_str_t *text, ngx_registry_record_conf_t *conf,
     }
 
     if (rc != NGX_OK) {
-        return ngx_registry_file_lines(&fs, text);
+        error = doc.unfinished ? ngx_registry_file_broken
+                               : ngx_registry_file_check(text);
+
+        if (error == ngx_registry_file_broken
+            && ngx_registry_file_has_last_comma(text))
+        {
+            error = "its JSON has a comma before a closing bracket";
+        }
+
+        return (error || !handler) ? error : ngx_registry_file_lines(&fs, text);
     }
 
     error = handler ? ngx_registry_file_document(&fs, text, doc.root) : NULL;
@@ -341,54 +332,154 @@ ngx_registry_file_document(ngx_registry_file_split_t *fs, ngx_str_t *text,
 }
 
 
+/*
+ * A text that is no JSON value is a list of lines, where a broken line is one
+ * bad record.  This tells it from a faulty document, and from a cut list.
+ */
+
 static const char *
-ngx_registry_file_lines(ngx_registry_file_split_t *fs, ngx_str_t *text)
+ngx_registry_file_check(ngx_str_t *text)
 {
-    u_char      *p, *last;
-    ngx_str_t    line;
-    const char  *error;
+    u_char     *p, *last;
+    ngx_int_t   rc;
+    ngx_str_t   first, line;
 
-    last = text->data + text->len;
-    error = NULL;
+    p = text->data;
+    last = p + text->len;
 
-    for (p = text->data; p < last && error == NULL; /* void */ ) {
-        line = ngx_registry_file_line(&p, last);
+    first = ngx_registry_file_line(&p, last);
 
-        /*
-         * A broken line between others is a bad record, not a cut file,
-         * unless it is a lone bracket: that opens a document.
-         */
+    for (line = first; /* void */ ; line = ngx_registry_file_line(&p, last)) {
 
-        if ((line.data == text->data || p == last || line.len == 1)
-            && ngx_registry_file_broken(&line))
-        {
-            return "its JSON is unfinished or malformed";
+        if (line.len == 1 && ngx_registry_file_is_json(&line)) {
+            return ngx_registry_file_broken;
         }
 
-        if (fs->handler && line.len) {
-            error = ngx_registry_file_record(fs, &line);
+        if (p == last) {
+            break;
         }
     }
 
-    return error;
+    rc = ngx_registry_file_try(&line);
+
+    if (rc == NGX_OK || rc == NGX_DECLINED) {
+        rc = ngx_registry_file_try(&first);
+
+        if (rc == NGX_OK
+            || (rc != NGX_ERROR && first.data[first.len - 1] != '['
+                && ngx_registry_file_stands_alone(&line)))
+        {
+            return NULL;
+        }
+    }
+
+    return (rc == NGX_ERROR) ? ngx_registry_file_no_memory
+                             : ngx_registry_file_broken;
 }
 
 
-static ngx_uint_t
-ngx_registry_file_broken(ngx_str_t *line)
+/* NGX_AGAIN is JSON that is cut short, and NGX_DECLINED JSON with a typo */
+
+static ngx_int_t
+ngx_registry_file_try(ngx_str_t *line)
 {
     ngx_int_t                rc;
     ngx_registry_json_doc_t  doc;
 
     if (line->len == 0 || !ngx_registry_file_is_json(line)) {
-        return 0;
+        return NGX_OK;
     }
 
     rc = ngx_registry_json_parse(&doc, line);
 
     ngx_registry_json_free(&doc);
 
-    return rc == NGX_DECLINED;
+    if (rc == NGX_DECLINED && doc.unfinished) {
+        return NGX_AGAIN;
+    }
+
+    return (rc == NGX_ABORT) ? NGX_OK : rc;
+}
+
+
+/* whether a line is a record, and could not be the end of a document */
+
+static ngx_uint_t
+ngx_registry_file_stands_alone(ngx_str_t *line)
+{
+    if (ngx_registry_file_is_json(line)) {
+        return ngx_registry_file_try(line) == NGX_OK;
+    }
+
+    return memchr(line->data, '"', line->len) == NULL
+           && memchr(line->data, '}', line->len) == NULL
+           && memchr("],", line->data[line->len - 1], 2) == NULL
+           && (memchr(line->data, ':', line->len)
+               || memchr(line->data, '.', line->len));
+}
+
+
+/* the commonest typo in JSON, left when the last member is deleted */
+
+static ngx_uint_t
+ngx_registry_file_has_last_comma(ngx_str_t *text)
+{
+    size_t      i;
+    u_char      c, previous;
+    ngx_uint_t  quoted;
+
+    previous = '\0';
+    quoted = 0;
+
+    for (i = 0; i < text->len; i++) {
+        c = text->data[i];
+
+        if (quoted) {
+            i += (c == '\\');
+            quoted = (c != '"');
+
+        } else if (previous == ',' && (c == ']' || c == '}')) {
+            return 1;
+
+        } else if (c > ' ') {
+            previous = c;
+            quoted = (c == '"');
+        }
+    }
+
+    return 0;
+}
+
+
+static const char *
+ngx_registry_file_lines(ngx_registry_file_split_t *fs, ngx_str_t *text)
+{
+    u_char      *last;
+    ngx_str_t    rest, record;
+    const char  *error;
+
+    rest = *text;
+    last = text->data + text->len;
+    error = NULL;
+
+    while (rest.len && error == NULL) {
+
+        /* a line may have several servers, and a server several lines */
+
+        if (ngx_registry_file_is_json(&rest) || rest.data[0] == '"') {
+            record = ngx_registry_file_line(&rest.data, last);
+            rest.len = last - rest.data;
+
+        } else {
+            record = ngx_registry_line_next(&rest);
+        }
+
+        if (record.len) {
+            error = ngx_registry_file_record(fs, &record);
+        }
+    }
+
+    return error;
 }
 
 

@@ -28,10 +28,10 @@ ngx_uint_t ngx_registry_file_ignored(const char *name);
 const char *ngx_registry_file_clean(ngx_registry_buf_t *text);
 
 /*
- * Gives the records of a clean text: its lines, or the elements of a JSON
- * array, or one JSON document.  A record's key is its address, as "conf"
- * finds it, or else its place, as in "#3".  Returns NULL, or an error; with
- * no handler it only checks.
+ * Gives the records of a clean text: its servers and lines of JSON, or the
+ * elements of a JSON array, or one JSON document.  A record's key is its
+ * address, as "conf" finds it, or else its place, as in "#3".  Returns NULL,
+ * or an error; with no handler it only checks.
  */
 const char *ngx_registry_file_split(ngx_str_t *text,
     ngx_registry_record_conf_t *conf, ngx_registry_file_record_pt handler,
