@@ -415,9 +415,12 @@ ngx_registry_entry_update(ngx_registry_mirror_t *mirror,
         mirror->updated++;
     }
 
-    for (member = members; member; member = member->next) {
+    member = members;
+
+    do {
         ngx_registry_row_follow(member->row, entry->members->row);
-    }
+        member = member->next;
+    } while (member);
 
     ngx_registry_entry_replace(mirror, entry, members);
 
