@@ -14,6 +14,13 @@
  */
 
 
+#define NGX_REGISTRY_SETTLED     0
+#define NGX_REGISTRY_JUDGING     1
+#define NGX_REGISTRY_CONCLUDING  2
+
+
+static ngx_int_t ngx_registry_settle_alone(ngx_registry_mirror_t *mirror);
+static ngx_int_t ngx_registry_settle_together(ngx_registry_mirror_t *mirror);
 static ngx_int_t ngx_registry_judge(ngx_registry_mirror_t *mirror,
     ngx_registry_member_t *member);
 static ngx_int_t ngx_registry_judge_name(ngx_registry_mirror_t *mirror,
@@ -28,75 +35,128 @@ static void ngx_registry_warn_permanent(ngx_registry_mirror_t *mirror,
     ngx_registry_member_t *member);
 
 
+/* a member that is touched between two slices goes through every step again */
+
 ngx_int_t
 ngx_registry_mirror_settle(ngx_registry_mirror_t *mirror)
 {
-    ngx_int_t               rc;
-    ngx_uint_t              nephemeral;
-    ngx_queue_t             judged, *q;
-    ngx_registry_member_t  *member;
+    ngx_int_t                 rc;
+    ngx_queue_t              *q;
+    ngx_registry_member_t    *member;
+    ngx_registry_progress_t  *progress;
 
-    rc = NGX_OK;
-    nephemeral = mirror->nephemeral;
+    progress = &mirror->progress;
 
-    ngx_queue_init(&judged);
+    if (progress->settling == NGX_REGISTRY_SETTLED) {
+        progress->settling = NGX_REGISTRY_JUDGING;
+        progress->nephemeral = mirror->nephemeral;
 
-    ngx_registry_expiry_review(mirror);
-
-    while (!ngx_queue_empty(&mirror->touched)) {
-        member = ngx_registry_member_of(ngx_queue_head(&mirror->touched));
-
-        if (ngx_registry_judge(mirror, member) != NGX_OK) {
-            rc = NGX_ERROR;
-            break;
-        }
-
-        member->touched = 0;
-        ngx_registry_member_move(member, &judged);
+        ngx_registry_expiry_review(mirror);
     }
 
-    ngx_registry_names_prune(mirror);
+    rc = ngx_registry_settle_alone(mirror);
 
-    if (mirror->policy->leader) {
-        member = ngx_registry_leader_find(mirror);
-
-        if (member != mirror->leader) {
-            ngx_registry_member_judged(mirror->leader, &judged);
-            ngx_registry_member_judged(member, &judged);
-            mirror->leader = member;
-        }
-
-    } else {
-        ngx_registry_groups_decide(mirror, &judged);
+    if (rc == NGX_AGAIN || ngx_registry_settle_together(mirror) == NGX_AGAIN) {
+        return NGX_AGAIN;
     }
 
-    if (mirror->tallies) {
-        ngx_registry_queue_each(q, &judged) {
-            member = ngx_registry_member_of(q);
+    while (!ngx_queue_empty(&mirror->tallied)) {
 
-            ngx_registry_health_count(mirror, member,
-                                      ngx_registry_choose(mirror, member)
-                                      == NGX_REGISTRY_ADMITTED);
+        if (mirror->budget-- <= 0) {
+            return NGX_AGAIN;
         }
 
-        ngx_registry_health_review(mirror, &judged);
-    }
-
-    while (!ngx_queue_empty(&judged)) {
-        member = ngx_registry_member_of(ngx_queue_head(&judged));
+        member = ngx_registry_member_of(ngx_queue_head(&mirror->tallied));
 
         ngx_registry_conclude(mirror, member);
         ngx_registry_member_move(member, &mirror->changed);
     }
 
-    if (nephemeral == 0 && mirror->nephemeral) {
+    if (progress->nephemeral == 0 && mirror->nephemeral) {
         ngx_registry_queue_each(q, &mirror->entries) {
             ngx_registry_warn_permanent(mirror,
                                         ngx_registry_entry_of(q)->members);
         }
     }
 
+    progress->settling = NGX_REGISTRY_SETTLED;
+
     return rc;
+}
+
+
+static ngx_int_t
+ngx_registry_settle_alone(ngx_registry_mirror_t *mirror)
+{
+    ngx_registry_member_t  *member;
+
+    while (!ngx_queue_empty(&mirror->touched)) {
+
+        if (mirror->budget-- <= 0) {
+            return NGX_AGAIN;
+        }
+
+        mirror->progress.settling = NGX_REGISTRY_JUDGING;
+
+        member = ngx_registry_member_of(ngx_queue_head(&mirror->touched));
+
+        if (ngx_registry_judge(mirror, member) != NGX_OK) {
+            return NGX_ERROR;
+        }
+
+        member->touched = 0;
+        ngx_registry_member_move(member, &mirror->judged);
+    }
+
+    return NGX_OK;
+}
+
+
+static ngx_int_t
+ngx_registry_settle_together(ngx_registry_mirror_t *mirror)
+{
+    ngx_registry_member_t  *member;
+
+    ngx_registry_names_prune(mirror);
+
+    if (!mirror->policy->leader) {
+
+        if (ngx_registry_groups_decide(mirror, &mirror->judged) == NGX_AGAIN) {
+            return NGX_AGAIN;
+        }
+
+    } else if (mirror->progress.settling == NGX_REGISTRY_JUDGING) {
+        member = ngx_registry_leader_find(mirror);
+
+        if (member != mirror->leader) {
+            ngx_registry_member_judged(mirror->leader, &mirror->judged);
+            ngx_registry_member_judged(member, &mirror->judged);
+            mirror->leader = member;
+        }
+    }
+
+    mirror->progress.settling = NGX_REGISTRY_CONCLUDING;
+
+    while (!ngx_queue_empty(&mirror->judged)) {
+
+        if (mirror->budget-- <= 0) {
+            return NGX_AGAIN;
+        }
+
+        member = ngx_registry_member_of(ngx_queue_head(&mirror->judged));
+
+        if (mirror->tallies) {
+            ngx_registry_health_count(mirror, member,
+                                      ngx_registry_choose(mirror, member)
+                                      == NGX_REGISTRY_ADMITTED);
+        }
+
+        ngx_registry_member_move(member, &mirror->tallied);
+    }
+
+    ngx_registry_health_review(mirror, &mirror->tallied);
+
+    return NGX_OK;
 }
 
 

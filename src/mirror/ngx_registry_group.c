@@ -145,7 +145,7 @@ ngx_registry_group_contest(ngx_registry_mirror_t *mirror,
 
 /* those who win or lose by it are added to "judged" */
 
-void
+ngx_int_t
 ngx_registry_groups_decide(ngx_registry_mirror_t *mirror, ngx_queue_t *judged)
 {
     ngx_queue_t            *q;
@@ -153,6 +153,11 @@ ngx_registry_groups_decide(ngx_registry_mirror_t *mirror, ngx_queue_t *judged)
     ngx_registry_member_t  *best, *member;
 
     while (!ngx_queue_empty(&mirror->contested)) {
+
+        if (mirror->budget-- <= 0) {
+            return NGX_AGAIN;
+        }
+
         q = ngx_queue_head(&mirror->contested);
         group = ngx_queue_data(q, ngx_registry_group_t, queue);
 
@@ -182,6 +187,8 @@ ngx_registry_groups_decide(ngx_registry_mirror_t *mirror, ngx_queue_t *judged)
 
         group->winner = best;
     }
+
+    return NGX_OK;
 }
 
 

@@ -131,27 +131,27 @@ ngx_registry_mirror_due(ngx_registry_mirror_t *mirror, ngx_msec_t now)
 }
 
 
-void
+ngx_int_t
 ngx_registry_mirror_tick(ngx_registry_mirror_t *mirror)
 {
-    ngx_queue_t           *q, *next;
+    ngx_int_t              rc;
     ngx_registry_entry_t  *entry;
 
-    if (ngx_registry_expiry_over(mirror, mirror->now)) {
-        ngx_registry_expiry_close(mirror);
+    if (mirror->progress.entry == NULL) {
+
+        if (ngx_registry_expiry_over(mirror, mirror->now)) {
+            ngx_registry_expiry_close(mirror);
+        }
+
+        if (!mirror->holding) {
+            return NGX_OK;
+        }
+
+        mirror->hold_changed = 0;
+        mirror->hold_oldest = mirror->now;
     }
 
-    if (!mirror->holding) {
-        return;
-    }
-
-    mirror->hold_changed = 0;
-    mirror->hold_oldest = mirror->now;
-
-    for (q = ngx_queue_head(&mirror->entries); q != &mirror->entries; q = next)
-    {
-        next = ngx_queue_next(q);
-        entry = ngx_registry_entry_of(q);
+    while ((rc = ngx_registry_entry_next(mirror, &entry)) == NGX_OK) {
 
         if (!entry->members->row->held) {
             continue;
@@ -165,9 +165,15 @@ ngx_registry_mirror_tick(ngx_registry_mirror_t *mirror)
         }
     }
 
+    if (rc == NGX_AGAIN) {
+        return NGX_AGAIN;
+    }
+
     if (mirror->nheld == 0) {
         ngx_registry_hold_end(mirror);
     }
+
+    return NGX_OK;
 }
 
 

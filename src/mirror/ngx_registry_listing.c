@@ -7,50 +7,87 @@
 #include <mirror/ngx_registry_mirror.h>
 
 
-static ngx_uint_t ngx_registry_listing_doubt(ngx_registry_mirror_t *mirror,
-    ngx_registry_item_t *items, ngx_uint_t n, ngx_uint_t flags);
-static ngx_uint_t ngx_registry_listing_lost(ngx_registry_mirror_t *mirror,
-    ngx_registry_item_t *items, ngx_uint_t n);
+typedef struct {
+    ngx_registry_item_t  *items;
+    ngx_uint_t            n;
+    ngx_uint_t            flags;
+} ngx_registry_listing_t;
+
+
+typedef ngx_int_t (*ngx_registry_listing_stage_pt)(
+    ngx_registry_mirror_t *mirror, ngx_registry_listing_t *listing);
+
+
+static ngx_int_t ngx_registry_listing_begin(ngx_registry_mirror_t *mirror,
+    ngx_registry_listing_t *listing);
+static ngx_int_t ngx_registry_listing_mark(ngx_registry_mirror_t *mirror,
+    ngx_registry_listing_t *listing);
+static ngx_int_t ngx_registry_listing_doubt(ngx_registry_mirror_t *mirror,
+    ngx_registry_listing_t *listing);
+static ngx_uint_t ngx_registry_listing_empty(ngx_registry_mirror_t *mirror,
+    ngx_registry_listing_t *listing);
+static ngx_int_t ngx_registry_listing_items(ngx_registry_mirror_t *mirror,
+    ngx_registry_listing_t *listing);
 static ngx_int_t ngx_registry_listing_store(ngx_registry_mirror_t *mirror,
     ngx_registry_item_t *item, ngx_uint_t doubt, ngx_uint_t flags);
-static void ngx_registry_listing_prune(ngx_registry_mirror_t *mirror,
-    ngx_uint_t doubt, ngx_uint_t flags);
+static ngx_int_t ngx_registry_listing_prune(ngx_registry_mirror_t *mirror,
+    ngx_registry_listing_t *listing);
 static ngx_uint_t ngx_registry_listing_spares(ngx_registry_mirror_t *mirror,
     ngx_registry_entry_t *entry, ngx_uint_t doubt);
 static ngx_uint_t ngx_registry_entry_serving(ngx_registry_entry_t *entry);
+
+
+static const ngx_registry_listing_stage_pt  ngx_registry_listing_stages[] = {
+    ngx_registry_listing_begin,
+    ngx_registry_listing_mark,
+    ngx_registry_listing_doubt,
+    ngx_registry_listing_items,
+    ngx_registry_listing_prune,
+    NULL
+};
+
+
+/* a snapshot may be old, so that most of it is gone proves nothing */
+
+#define ngx_registry_listing_suspect(mirror, listing)                         \
+    (((listing)->flags & NGX_REGISTRY_AFTER_LOSS) && !(mirror)->from_snapshot \
+     && ngx_registry_policy_holds((mirror)->policy))
 
 
 ngx_int_t
 ngx_registry_mirror_list(ngx_registry_mirror_t *mirror,
     ngx_registry_item_t *items, ngx_uint_t n, ngx_uint_t flags)
 {
-    ngx_uint_t  i, doubt;
+    ngx_int_t                 rc;
+    ngx_uint_t                doubt;
+    ngx_registry_listing_t    listing;
+    ngx_registry_progress_t  *progress;
 
-    /* who is serving is known only from settled verdicts */
+    listing.items = items;
+    listing.n = n;
+    listing.flags = flags;
 
-    if (ngx_registry_mirror_settle(mirror) != NGX_OK) {
+    progress = &mirror->progress;
+    rc = NGX_OK;
+
+    while (rc == NGX_OK && ngx_registry_listing_stages[progress->listing]) {
+        rc = ngx_registry_listing_stages[progress->listing](mirror, &listing);
+
+        if (rc == NGX_AGAIN) {
+            return NGX_AGAIN;
+        }
+
+        progress->listing++;
+        progress->item = 0;
+    }
+
+    progress->listing = 0;
+
+    if (rc != NGX_OK) {
         return NGX_ERROR;
     }
 
-    doubt = ngx_registry_listing_doubt(mirror, items, n, flags);
-
-    if ((flags & NGX_REGISTRY_AFTER_LOSS) || mirror->outage) {
-        ngx_registry_expiry_open(mirror);
-    }
-
-    mirror->listing++;
-    mirror->lenient = (flags & NGX_REGISTRY_AFTER_LOSS) != 0;
-
-    for (i = 0; i < n; i++) {
-        if (!ngx_registry_mirror_marker(mirror, &items[i])
-            && ngx_registry_listing_store(mirror, &items[i], doubt, flags)
-               != NGX_OK)
-        {
-            return NGX_ERROR;
-        }
-    }
-
-    ngx_registry_listing_prune(mirror, doubt, flags);
+    doubt = progress->doubt;
 
     if (flags & NGX_REGISTRY_SIBLING) {
         return NGX_OK;
@@ -76,68 +113,142 @@ ngx_registry_mirror_list(ngx_registry_mirror_t *mirror,
 }
 
 
-static ngx_uint_t
-ngx_registry_listing_doubt(ngx_registry_mirror_t *mirror,
-    ngx_registry_item_t *items, ngx_uint_t n, ngx_uint_t flags)
+static ngx_int_t
+ngx_registry_listing_begin(ngx_registry_mirror_t *mirror,
+    ngx_registry_listing_t *listing)
 {
-    ngx_uint_t  i;
+    mirror->listing++;
 
-    if (!ngx_registry_policy_holds(mirror->policy)) {
-        return 0;
-    }
+    mirror->progress.serving = 0;
+    mirror->progress.lost = 0;
 
-    /* a snapshot may be old, so that most of it is gone proves nothing */
+    /* who is serving is known only from settled verdicts */
 
-    if ((flags & NGX_REGISTRY_AFTER_LOSS)
-        && !mirror->from_snapshot
-        && ngx_registry_listing_lost(mirror, items, n))
-    {
-        return NGX_REGISTRY_HOLD_LOSS;
-    }
-
-    for (i = 0; i < n; i++) {
-        if (!ngx_registry_mirror_marker(mirror, &items[i])) {
-            return 0;
-        }
-    }
-
-    return NGX_REGISTRY_HOLD_EMPTY;
+    return ngx_registry_mirror_settle(mirror);
 }
 
 
-/* whether more than half of the serving keys are missing or expired */
+/* marks the entries that a listing after lost contact has alive */
 
-static ngx_uint_t
-ngx_registry_listing_lost(ngx_registry_mirror_t *mirror,
-    ngx_registry_item_t *items, ngx_uint_t n)
+static ngx_int_t
+ngx_registry_listing_mark(ngx_registry_mirror_t *mirror,
+    ngx_registry_listing_t *listing)
 {
-    ngx_uint_t             i, serving, lost;
-    ngx_queue_t           *q;
+    ngx_registry_item_t   *item;
     ngx_registry_entry_t  *entry;
 
-    mirror->listing++;
+    if (!ngx_registry_listing_suspect(mirror, listing)) {
+        return NGX_OK;
+    }
 
-    for (i = 0; i < n; i++) {
-        entry = ngx_registry_entry_find(mirror, &items[i].key);
+    while (mirror->progress.item < listing->n) {
 
-        if (entry && !items[i].expired) {
+        if (mirror->budget-- <= 0) {
+            return NGX_AGAIN;
+        }
+
+        item = &listing->items[mirror->progress.item++];
+        entry = ngx_registry_entry_find(mirror, &item->key);
+
+        if (entry && !item->expired) {
             entry->listing = mirror->listing;
         }
     }
 
-    serving = 0;
-    lost = 0;
+    return NGX_OK;
+}
 
-    ngx_registry_queue_each(q, &mirror->entries) {
-        entry = ngx_registry_entry_of(q);
 
-        if (ngx_registry_entry_serving(entry)) {
-            serving++;
-            lost += (entry->listing != mirror->listing);
+/* it is doubted if it lacks more than half of the serving keys, or is empty */
+
+static ngx_int_t
+ngx_registry_listing_doubt(ngx_registry_mirror_t *mirror,
+    ngx_registry_listing_t *listing)
+{
+    ngx_int_t                 rc;
+    ngx_registry_entry_t     *entry;
+    ngx_registry_progress_t  *progress;
+
+    progress = &mirror->progress;
+
+    if (ngx_registry_listing_suspect(mirror, listing)) {
+
+        while ((rc = ngx_registry_entry_next(mirror, &entry)) == NGX_OK) {
+            if (ngx_registry_entry_serving(entry)) {
+                progress->serving++;
+                progress->lost += (entry->listing != mirror->listing);
+            }
+        }
+
+        if (rc == NGX_AGAIN) {
+            return NGX_AGAIN;
         }
     }
 
-    return lost * 2 > serving;
+    progress->doubt = 0;
+
+    if (progress->lost * 2 > progress->serving) {
+        progress->doubt = NGX_REGISTRY_HOLD_LOSS;
+
+    } else if (ngx_registry_policy_holds(mirror->policy)
+               && ngx_registry_listing_empty(mirror, listing))
+    {
+        progress->doubt = NGX_REGISTRY_HOLD_EMPTY;
+    }
+
+    if ((listing->flags & NGX_REGISTRY_AFTER_LOSS) || mirror->outage) {
+        ngx_registry_expiry_open(mirror);
+    }
+
+    mirror->listing++;
+    mirror->lenient = (listing->flags & NGX_REGISTRY_AFTER_LOSS) != 0;
+
+    return NGX_OK;
+}
+
+
+static ngx_uint_t
+ngx_registry_listing_empty(ngx_registry_mirror_t *mirror,
+    ngx_registry_listing_t *listing)
+{
+    ngx_uint_t  i;
+
+    for (i = 0; i < listing->n; i++) {
+        if (!ngx_registry_mirror_marker(mirror, &listing->items[i])) {
+            return 0;
+        }
+    }
+
+    return 1;
+}
+
+
+static ngx_int_t
+ngx_registry_listing_items(ngx_registry_mirror_t *mirror,
+    ngx_registry_listing_t *listing)
+{
+    ngx_registry_item_t  *item;
+
+    while (mirror->progress.item < listing->n) {
+
+        if (mirror->budget <= 0) {
+            return NGX_AGAIN;
+        }
+
+        item = &listing->items[mirror->progress.item++];
+
+        mirror->budget -= ngx_registry_store_cost(item->value.len);
+
+        if (!ngx_registry_mirror_marker(mirror, item)
+            && ngx_registry_listing_store(mirror, item, mirror->progress.doubt,
+                                          listing->flags)
+               != NGX_OK)
+        {
+            return NGX_ERROR;
+        }
+    }
+
+    return NGX_OK;
 }
 
 
@@ -166,20 +277,18 @@ ngx_registry_listing_store(ngx_registry_mirror_t *mirror,
 }
 
 
-static void
-ngx_registry_listing_prune(ngx_registry_mirror_t *mirror, ngx_uint_t doubt,
-    ngx_uint_t flags)
+static ngx_int_t
+ngx_registry_listing_prune(ngx_registry_mirror_t *mirror,
+    ngx_registry_listing_t *listing)
 {
-    ngx_uint_t             sibling;
-    ngx_queue_t           *q, *next;
+    ngx_int_t              rc;
+    ngx_uint_t             sibling, doubt;
     ngx_registry_entry_t  *entry;
 
-    sibling = (flags & NGX_REGISTRY_SIBLING) != 0;
+    sibling = (listing->flags & NGX_REGISTRY_SIBLING) != 0;
+    doubt = mirror->progress.doubt;
 
-    for (q = ngx_queue_head(&mirror->entries); q != &mirror->entries; q = next)
-    {
-        next = ngx_queue_next(q);
-        entry = ngx_registry_entry_of(q);
+    while ((rc = ngx_registry_entry_next(mirror, &entry)) == NGX_OK) {
 
         if (entry->listing == mirror->listing
             || entry->members->row->sibling != sibling)
@@ -205,6 +314,8 @@ ngx_registry_listing_prune(ngx_registry_mirror_t *mirror, ngx_uint_t doubt,
         ngx_registry_entry_miss(mirror, entry);
         ngx_registry_expiry_changed(mirror, entry);
     }
+
+    return (rc == NGX_DONE) ? NGX_OK : NGX_AGAIN;
 }
 
 

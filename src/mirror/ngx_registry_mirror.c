@@ -41,9 +41,12 @@ ngx_registry_mirror_init(ngx_registry_mirror_t *mirror,
 
     mirror->policy = policy;
     mirror->hooks = hooks;
+    mirror->budget = NGX_REGISTRY_UNLIMITED;
 
     ngx_queue_init(&mirror->entries);
     ngx_queue_init(&mirror->touched);
+    ngx_queue_init(&mirror->judged);
+    ngx_queue_init(&mirror->tallied);
     ngx_queue_init(&mirror->changed);
     ngx_queue_init(&mirror->gone);
     ngx_queue_init(&mirror->contested);
@@ -239,6 +242,34 @@ ngx_registry_row_follow(ngx_registry_row_t *row, ngx_registry_row_t *other)
 {
     row->held = other->held;
     row->lease = other->lease;
+}
+
+
+ngx_int_t
+ngx_registry_entry_next(ngx_registry_mirror_t *mirror,
+    ngx_registry_entry_t **entry)
+{
+    ngx_queue_t  *q;
+
+    q = mirror->progress.entry ? mirror->progress.entry
+                               : ngx_queue_head(&mirror->entries);
+
+    if (q == ngx_queue_sentinel(&mirror->entries)) {
+        mirror->progress.entry = NULL;
+        return NGX_DONE;
+    }
+
+    if (mirror->budget <= 0) {
+        mirror->progress.entry = q;
+        return NGX_AGAIN;
+    }
+
+    mirror->budget--;
+    mirror->progress.entry = ngx_queue_next(q);
+
+    *entry = ngx_registry_entry_of(q);
+
+    return NGX_OK;
 }
 
 

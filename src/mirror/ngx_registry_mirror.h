@@ -17,10 +17,22 @@
  * ngx_registry_mirror_settle() then gives each touched member its verdict,
  * and leaves it in "changed" or "gone".  There is no I/O here, and the owner
  * sets the clocks.
+ *
+ * The owner may also set a budget.  A listing, a tick or a settling that has
+ * spent it returns NGX_AGAIN, and must be called again, with a new budget,
+ * before anything else; only answers about names and targets may come between.
  */
 
 
 #define NGX_REGISTRY_MAX_MEMBERS  (2 * 1024 * 1024)
+
+/* a budget counts small steps, such as one visit to a member */
+#define NGX_REGISTRY_UNLIMITED    NGX_MAX_INT_T_VALUE
+
+/* the budget for one turn of the event loop: some milliseconds */
+#define NGX_REGISTRY_SLICE        16384
+
+#define ngx_registry_store_cost(bytes)  (ngx_int_t) (4 + (bytes) / 16)
 
 /* flags of a listing or an event */
 #define NGX_REGISTRY_SIBLING      0x01
@@ -189,12 +201,32 @@ typedef struct {
 } ngx_registry_mirror_hooks_t;
 
 
+/* how far the work has got that a budget interrupted */
+
+typedef struct {
+    ngx_uint_t                  listing;    /* its stage */
+    ngx_uint_t                  item;
+    ngx_uint_t                  doubt;
+    ngx_uint_t                  serving;
+    ngx_uint_t                  lost;
+
+    ngx_uint_t                  settling;   /* likewise */
+    ngx_uint_t                  nephemeral; /* before it began */
+
+    ngx_queue_t                *entry;      /* the next of a walk, or NULL */
+    ngx_str_t                   rows;       /* the rest of a snapshot */
+} ngx_registry_progress_t;
+
+
 struct ngx_registry_mirror_s {
     ngx_registry_policy_t              *policy;
     const ngx_registry_mirror_hooks_t  *hooks;
 
     ngx_msec_t                          now;
     int64_t                             wall;      /* epoch milliseconds */
+
+    ngx_int_t                           budget;
+    ngx_registry_progress_t             progress;
 
     ngx_registry_hash_t                 keys;
     ngx_queue_t                         entries;
@@ -215,6 +247,8 @@ struct ngx_registry_mirror_s {
 
     /* members; the owner empties the last two */
     ngx_queue_t                         touched;
+    ngx_queue_t                         judged;
+    ngx_queue_t                         tallied;
     ngx_queue_t                         changed;
     ngx_queue_t                         gone;
 
@@ -316,7 +350,7 @@ void ngx_registry_mirror_release(ngx_registry_mirror_t *mirror);
 /* whether a hold may have ended, or the count of leases has; then call tick */
 ngx_uint_t ngx_registry_mirror_due(ngx_registry_mirror_t *mirror,
     ngx_msec_t now);
-void ngx_registry_mirror_tick(ngx_registry_mirror_t *mirror);
+ngx_int_t ngx_registry_mirror_tick(ngx_registry_mirror_t *mirror);
 
 /* whether any entry has a lease that an outage could end */
 ngx_uint_t ngx_registry_mirror_leased(ngx_registry_mirror_t *mirror);
@@ -354,6 +388,13 @@ u_char *ngx_registry_sibling_path(u_char *buf, ngx_str_t *path);
 
 
 /* between the files of the mirror */
+
+/*
+ * Gives the entries in turn, of which the last one given may be deleted.
+ * Returns NGX_DONE after them, and NGX_AGAIN when the budget is spent.
+ */
+ngx_int_t ngx_registry_entry_next(ngx_registry_mirror_t *mirror,
+    ngx_registry_entry_t **entry);
 
 ngx_registry_entry_t *ngx_registry_entry_find(ngx_registry_mirror_t *mirror,
     ngx_str_t *key);
@@ -420,7 +461,7 @@ ngx_int_t ngx_registry_group_join(ngx_registry_mirror_t *mirror,
     ngx_registry_member_t *member);
 void ngx_registry_group_leave(ngx_registry_mirror_t *mirror,
     ngx_registry_member_t *member);
-void ngx_registry_groups_decide(ngx_registry_mirror_t *mirror,
+ngx_int_t ngx_registry_groups_decide(ngx_registry_mirror_t *mirror,
     ngx_queue_t *judged);
 ngx_uint_t ngx_registry_group_won(ngx_registry_member_t *member);
 ngx_uint_t ngx_registry_group_taken(ngx_registry_member_t *member);

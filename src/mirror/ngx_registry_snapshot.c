@@ -23,6 +23,7 @@
 #define NGX_REGISTRY_SNAPSHOT_MAGIC      "NGXREGS\n"
 #define NGX_REGISTRY_SNAPSHOT_HEAD       20
 #define NGX_REGISTRY_SNAPSHOT_ROW        38
+#define NGX_REGISTRY_SNAPSHOT_KEY_LEN    34      /* its place in a row */
 #define NGX_REGISTRY_SNAPSHOT_SUM        8
 
 #define NGX_REGISTRY_SNAPSHOT_NAMED      0x01
@@ -44,8 +45,10 @@ static ngx_uint_t ngx_registry_snapshot_wanted(ngx_registry_mirror_t *mirror,
     ngx_registry_member_t *member);
 static void ngx_registry_snapshot_mark(ngx_registry_mirror_t *mirror,
     ngx_registry_row_t *copy);
-static ngx_int_t ngx_registry_snapshot_put_row(ngx_registry_buf_t *out,
-    ngx_registry_row_t *row);
+static void ngx_registry_snapshot_redact(ngx_registry_buf_t *rows,
+    ngx_registry_buf_t *out);
+static void ngx_registry_snapshot_put_row(ngx_registry_buf_t *out,
+    ngx_registry_row_t *row, ngx_registry_row_t *parts);
 static const char *ngx_registry_snapshot_rows(u_char *p, u_char *last,
     ngx_registry_mirror_t *mirror);
 static u_char *ngx_registry_snapshot_get_head(u_char *p,
@@ -59,41 +62,47 @@ ngx_int_t
 ngx_registry_snapshot_collect(ngx_registry_mirror_t *mirror,
     ngx_registry_buf_t *rows)
 {
-    size_t                  size;
-    u_char                 *p;
-    ngx_queue_t            *q;
-    ngx_registry_row_t     *row;
+    ngx_int_t               rc;
+    ngx_registry_row_t      head;
+    ngx_registry_entry_t   *entry;
     ngx_registry_member_t  *m;
 
-    /* a row gets the addresses of its name only when it is judged */
+    if (rows->len == 0) {
 
-    if (ngx_registry_mirror_settle(mirror) != NGX_OK) {
-        return NGX_ERROR;
+        /* a row gets the addresses of its name only when it is judged */
+
+        rc = ngx_registry_mirror_settle(mirror);
+        if (rc != NGX_OK) {
+            return rc;
+        }
+
+        if (ngx_registry_buf_reserve(rows, NGX_REGISTRY_SNAPSHOT_HEAD) == NULL)
+        {
+            return NGX_ERROR;
+        }
+
+        rows->len = NGX_REGISTRY_SNAPSHOT_HEAD;
     }
 
-    ngx_registry_queue_each(q, &mirror->entries) {
-        for (m = ngx_registry_entry_of(q)->members; m; m = m->next) {
-            row = m->row;
+    while ((rc = ngx_registry_entry_next(mirror, &entry)) == NGX_OK) {
+        for (m = entry->members; m; m = m->next) {
 
-            if (!ngx_registry_snapshot_wanted(mirror, m)) {
-                continue;
+            if (ngx_registry_snapshot_wanted(mirror, m)) {
+                head = *m->row;
+
+                ngx_registry_snapshot_mark(mirror, &head);
+                ngx_registry_snapshot_put_row(rows, &head, m->row);
             }
 
-            size = ngx_align(ngx_registry_row_size(row), sizeof(int64_t));
-
-            p = ngx_registry_buf_reserve(rows, size);
-            if (p == NULL) {
-                return NGX_ERROR;
-            }
-
-            ngx_memcpy(p, row, ngx_registry_row_size(row));
-            ngx_registry_snapshot_mark(mirror, (ngx_registry_row_t *) p);
-
-            rows->len += size;
+            mirror->budget -= (m != entry->members);
         }
     }
 
-    return NGX_OK;
+    if (rc == NGX_AGAIN) {
+        return NGX_AGAIN;
+    }
+
+    return rows->failed ? NGX_ERROR : NGX_OK;
 }
 
 
@@ -151,51 +160,86 @@ ngx_int_t
 ngx_registry_snapshot_encode(ngx_registry_buf_t *rows, uint64_t id,
     ngx_registry_buf_t *out)
 {
-    size_t               at;
-    u_char              *p, buf[NGX_REGISTRY_SNAPSHOT_HEAD];
-    ngx_registry_row_t  *row;
+    u_char  *p, sum[NGX_REGISTRY_SNAPSHOT_SUM];
 
-    p = ngx_cpymem(buf, NGX_REGISTRY_SNAPSHOT_MAGIC, 8);
+    p = ngx_cpymem(rows->data, NGX_REGISTRY_SNAPSHOT_MAGIC, 8);
     p = ngx_registry_snapshot_put(p, NGX_REGISTRY_SNAPSHOT_VERSION, 4);
-    p = ngx_registry_snapshot_put(p, id, 8);
+    (void) ngx_registry_snapshot_put(p, id, 8);
 
-    if (ngx_registry_buf_append(out, buf, p - buf) != NGX_OK) {
+    ngx_registry_snapshot_redact(rows, out);
+
+    if (out->failed) {
         return NGX_ERROR;
     }
 
-    at = 0;
-
-    while (at < rows->len) {
-        row = (ngx_registry_row_t *) (rows->data + at);
-        at += ngx_align(ngx_registry_row_size(row), sizeof(int64_t));
-
-        if (ngx_registry_snapshot_put_row(out, row) != NGX_OK) {
-            return NGX_ERROR;
-        }
-    }
-
-    p = ngx_registry_snapshot_put(buf,
+    (void) ngx_registry_snapshot_put(sum,
                                ngx_registry_hash_bytes(out->data, out->len, 0),
                                NGX_REGISTRY_SNAPSHOT_SUM);
 
-    return ngx_registry_buf_append(out, buf, p - buf);
+    return ngx_registry_buf_append(out, sum, NGX_REGISTRY_SNAPSHOT_SUM);
 }
 
 
-static ngx_int_t
-ngx_registry_snapshot_put_row(ngx_registry_buf_t *out, ngx_registry_row_t *row)
+/*
+ * A key that had credentials in it is replaced by the first listing.  If no
+ * key has any, "out" takes the memory of "rows" rather than a copy.
+ */
+
+static void
+ngx_registry_snapshot_redact(ngx_registry_buf_t *rows, ngx_registry_buf_t *out)
+{
+    u_char              *p, *from, *last, *key_len;
+    ngx_str_t            raw, key;
+    ngx_registry_row_t   head;
+    u_char               buf[NGX_REGISTRY_MAX_KEY];
+
+    from = rows->data;
+    last = rows->data + rows->len;
+
+    for (p = from + NGX_REGISTRY_SNAPSHOT_HEAD; p < last; /* void */ ) {
+        key_len = p + NGX_REGISTRY_SNAPSHOT_KEY_LEN;
+
+        p = ngx_registry_snapshot_get_head(p, &head);
+
+        raw.data = p + head.nips * sizeof(ngx_registry_ip_t);
+        raw.len = head.key_len;
+
+        p = raw.data + raw.len + head.host_len + head.meta_len;
+
+        key.data = buf;
+        key.len = ngx_registry_text_redact(buf, sizeof(buf), &raw) - buf;
+
+        if (ngx_registry_str_eq(&key, &raw)) {
+            continue;
+        }
+
+        (void) ngx_registry_snapshot_put(key_len, key.len, 2);
+        (void) ngx_registry_buf_append(out, from, raw.data - from);
+        (void) ngx_registry_buf_append(out, key.data, key.len);
+
+        from = raw.data + raw.len;
+    }
+
+    if (from != rows->data) {
+        (void) ngx_registry_buf_append(out, from, last - from);
+        return;
+    }
+
+    ngx_registry_buf_free(out);
+
+    *out = *rows;
+    ngx_registry_buf_init(rows, out->max);
+}
+
+
+/* "row" has the fields that are saved, and "parts" what follows them */
+
+static void
+ngx_registry_snapshot_put_row(ngx_registry_buf_t *out, ngx_registry_row_t *row,
+    ngx_registry_row_t *parts)
 {
     u_char      *p, head[NGX_REGISTRY_SNAPSHOT_ROW];
-    ngx_str_t    raw, key;
     ngx_uint_t   flags;
-    u_char       buf[NGX_REGISTRY_MAX_KEY];
-
-    /* a key that had credentials in it is replaced by the first listing */
-
-    raw = ngx_registry_row_key(row);
-
-    key.data = buf;
-    key.len = ngx_registry_text_redact(buf, sizeof(buf), &raw) - buf;
 
     flags = (row->named ? NGX_REGISTRY_SNAPSHOT_NAMED : 0)
             | (row->ephemeral ? NGX_REGISTRY_SNAPSHOT_EPHEMERAL : 0)
@@ -217,16 +261,12 @@ ngx_registry_snapshot_put_row(ngx_registry_buf_t *out, ngx_registry_row_t *row)
     p = ngx_registry_snapshot_put(p, flags, 1);
     p = ngx_registry_snapshot_put(p, row->nips, 1);
     p = ngx_registry_snapshot_put(p, row->host_len, 1);
-    p = ngx_registry_snapshot_put(p, key.len, 2);
+    p = ngx_registry_snapshot_put(p, row->key_len, 2);
     p = ngx_registry_snapshot_put(p, row->meta_len, 2);
 
     (void) ngx_registry_buf_append(out, head, p - head);
-    (void) ngx_registry_buf_append(out, ngx_registry_row_ips(row),
-                                   row->nips * sizeof(ngx_registry_ip_t));
-    (void) ngx_registry_buf_append(out, key.data, key.len);
-
-    return ngx_registry_buf_append(out, ngx_registry_row_host(row).data,
-                                   row->host_len + row->meta_len);
+    (void) ngx_registry_buf_append(out, ngx_registry_row_ips(parts),
+                      ngx_registry_row_size(row) - sizeof(ngx_registry_row_t));
 }
 
 
@@ -276,6 +316,18 @@ ngx_registry_snapshot_decode(ngx_str_t *file, uint64_t id,
 }
 
 
+const char *
+ngx_registry_snapshot_resume(ngx_registry_mirror_t *mirror)
+{
+    ngx_str_t  rest;
+
+    rest = mirror->progress.rows;
+    mirror->progress.rows.len = 0;
+
+    return ngx_registry_snapshot_rows(rest.data, rest.data + rest.len, mirror);
+}
+
+
 /* without a mirror, it only checks them */
 
 static const char *
@@ -290,6 +342,12 @@ ngx_registry_snapshot_rows(u_char *p, u_char *last,
     } u;
 
     while (p < last) {
+
+        if (mirror && mirror->budget <= 0) {
+            mirror->progress.rows.data = p;
+            mirror->progress.rows.len = last - p;
+            break;
+        }
 
         if (last - p < NGX_REGISTRY_SNAPSHOT_ROW) {
             return "a row is cut short";
@@ -320,6 +378,8 @@ ngx_registry_snapshot_rows(u_char *p, u_char *last,
         if (mirror == NULL) {
             continue;
         }
+
+        mirror->budget -= ngx_registry_store_cost(0);
 
         mirror->outage |= (u.row.lease == NGX_REGISTRY_LEASE_OLD);
         u.row.lease = NGX_REGISTRY_LEASE_OLD;

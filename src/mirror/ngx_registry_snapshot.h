@@ -16,11 +16,14 @@
 #define NGX_REGISTRY_SNAPSHOT_MAX      (1024 * 1024 * 1024)
 
 
-/* a quick copy of the rows worth saving, for ngx_registry_snapshot_encode() */
+/*
+ * A quick copy of the rows worth saving, for ngx_registry_snapshot_encode().
+ * "rows" is empty at first; NGX_AGAIN means that the mirror's budget is spent.
+ */
 ngx_int_t ngx_registry_snapshot_collect(ngx_registry_mirror_t *mirror,
     ngx_registry_buf_t *rows);
 
-/* safe in any thread */
+/* safe in any thread; it uses "rows" up, and "out" is empty at first */
 ngx_int_t ngx_registry_snapshot_encode(ngx_registry_buf_t *rows, uint64_t id,
     ngx_registry_buf_t *out);
 
@@ -30,6 +33,9 @@ ngx_int_t ngx_registry_snapshot_encode(ngx_registry_buf_t *rows, uint64_t id,
  */
 const char *ngx_registry_snapshot_decode(ngx_str_t *file, uint64_t id,
     ngx_registry_mirror_t *mirror);
+
+/* goes on with the file, for as long as the budget leaves "progress.rows" */
+const char *ngx_registry_snapshot_resume(ngx_registry_mirror_t *mirror);
 
 
 #endif /* _NGX_REGISTRY_SNAPSHOT_H_INCLUDED_ */

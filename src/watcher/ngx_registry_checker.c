@@ -273,7 +273,9 @@ ngx_registry_checker_weigh(ngx_registry_patient_t *patient, ngx_uint_t health,
     patient->run = 0;
     patient->proven |= (health == NGX_REGISTRY_PASSING);
 
-    if (health == NGX_REGISTRY_FAILING) {
+    if (health == NGX_REGISTRY_FAILING
+        && !ngx_registry_log_counted(wctx, NGX_REGISTRY_LINE_CHECK))
+    {
         ngx_registry_watch_log(wctx, NGX_LOG_WARN,
                                "the check of %V port %d failed: %V",
                                &target->host,

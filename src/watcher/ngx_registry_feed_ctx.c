@@ -14,7 +14,6 @@
 #define NGX_REGISTRY_RELIST        (5 * 60 * 1000)
 
 #define NGX_REGISTRY_LISTING_TIME  (60 * 1000)
-#define NGX_REGISTRY_LISTING_MAX   (1024 * 1024 * 1024)
 
 #define ngx_registry_feed_ctx_of(f)                                           \
     ngx_registry_container(f, ngx_registry_feed_ctx_t, feed)
@@ -25,7 +24,8 @@ static ngx_registry_feed_ctx_t *ngx_registry_feed_create(
 static void ngx_registry_feed_timer(ngx_event_t *ev);
 static void ngx_registry_feed_subscribe(ngx_registry_feed_ctx_t *fctx);
 static void ngx_registry_feed_pause(ngx_registry_feed_ctx_t *fctx);
-static ngx_int_t ngx_registry_feed_apply(ngx_registry_feed_ctx_t *fctx);
+static void ngx_registry_feed_check(ngx_registry_feed_t *feed,
+    const char *error);
 
 
 ngx_registry_feed_ctx_t *
@@ -111,9 +111,7 @@ ngx_registry_feed_create(ngx_registry_link_ctx_t *lctx, ngx_str_t *path,
 
     fctx->lctx = lctx;
 
-    ngx_registry_buf_init(&fctx->bytes, NGX_REGISTRY_LISTING_MAX);
-    ngx_registry_buf_init(&fctx->items, NGX_REGISTRY_MAX_MEMBERS
-                                          * sizeof(ngx_registry_item_t));
+    ngx_registry_items_init(&fctx->listing);
     ngx_registry_timer_init(&fctx->timer, ngx_registry_feed_timer, fctx,
                             lctx->link.log);
 
@@ -208,8 +206,7 @@ ngx_registry_feed_pause(ngx_registry_feed_ctx_t *fctx)
     ngx_uint_t           i;
     ngx_registry_tap_t  *taps;
 
-    ngx_registry_buf_free(&fctx->items);
-    ngx_registry_buf_free(&fctx->bytes);
+    ngx_registry_items_free(&fctx->listing);
 
     taps = fctx->taps.elts;
 
@@ -236,8 +233,7 @@ ngx_registry_feed_list_begin(ngx_registry_feed_t *feed)
 
     fctx = ngx_registry_feed_ctx_of(feed);
 
-    ngx_registry_buf_reset(&fctx->items);
-    ngx_registry_buf_reset(&fctx->bytes);
+    ngx_registry_items_free(&fctx->listing);
 }
 
 
@@ -245,34 +241,13 @@ void
 ngx_registry_feed_list_item(ngx_registry_feed_t *feed,
     ngx_registry_item_t *item)
 {
-    ngx_registry_item_t       copy;
     ngx_registry_feed_ctx_t  *fctx;
 
     fctx = ngx_registry_feed_ctx_of(feed);
 
-    if (!ngx_registry_feed_live(fctx)) {
-        return;
-    }
-
-    copy = *item;
-
-    if (copy.too_large || copy.value.len > NGX_REGISTRY_MAX_VALUE) {
-        copy.too_large = 1;
-        copy.value.len = 0;
-    }
-
-    /* the bytes may yet move, so the pointers are set at the end */
-
-    if (ngx_registry_buf_append(&fctx->items, &copy, sizeof(copy)) != NGX_OK
-        || ngx_registry_buf_append(&fctx->bytes, copy.key.data, copy.key.len)
-           != NGX_OK
-        || ngx_registry_buf_append(&fctx->bytes, copy.value.data,
-                                   copy.value.len)
-           != NGX_OK)
-    {
-        ngx_registry_feed_failed(feed, "%s",
-                              (fctx->items.overflow || fctx->bytes.overflow)
-                              ? "the listing is too large" : "out of memory");
+    if (ngx_registry_feed_live(fctx)) {
+        ngx_registry_feed_check(feed,
+                                ngx_registry_items_add(&fctx->listing, item));
     }
 }
 
@@ -304,68 +279,19 @@ ngx_registry_feed_list_end(ngx_registry_feed_t *feed)
     ngx_registry_timer_set(&fctx->timer, NGX_REGISTRY_RELIST
                            + (ngx_msec_t) ngx_random() % NGX_REGISTRY_RELIST);
 
-    if (ngx_registry_feed_apply(fctx) != NGX_OK) {
-        ngx_registry_feed_failed(feed, "no memory for so many members");
-    }
-
-    ngx_registry_buf_free(&fctx->items);
-    ngx_registry_buf_free(&fctx->bytes);
-}
-
-
-static ngx_int_t
-ngx_registry_feed_apply(ngx_registry_feed_ctx_t *fctx)
-{
-    u_char               *p;
-    ngx_uint_t            i, n;
-    ngx_registry_tap_t   *taps;
-    ngx_registry_item_t  *items;
-
-    items = (ngx_registry_item_t *) fctx->items.data;
-    n = fctx->items.len / sizeof(ngx_registry_item_t);
-    p = fctx->bytes.data;
-
-    for (i = 0; i < n; i++) {
-        items[i].key.data = p;
-        p += items[i].key.len;
-
-        items[i].value.data = p;
-        p += items[i].value.len;
-    }
-
-    taps = fctx->taps.elts;
-
-    for (i = 0; i < fctx->taps.nelts; i++) {
-        if (ngx_registry_watch_list(taps[i].wctx, items, n, taps[i].flags)
-            != NGX_OK)
-        {
-            return NGX_ERROR;
-        }
-    }
-
-    return NGX_OK;
+    ngx_registry_feed_check(feed, ngx_registry_inbox_listing(fctx));
 }
 
 
 void
 ngx_registry_feed_put(ngx_registry_feed_t *feed, ngx_registry_item_t *item)
 {
-    ngx_uint_t                i;
-    ngx_registry_tap_t       *taps;
     ngx_registry_feed_ctx_t  *fctx;
 
     fctx = ngx_registry_feed_ctx_of(feed);
-    taps = fctx->taps.elts;
 
-    for (i = 0; i < fctx->taps.nelts; i++) {
-
-        if (fctx->phase == NGX_REGISTRY_OPEN
-            && ngx_registry_mirror_put(ngx_registry_watch_edit(taps[i].wctx),
-                                       item, taps[i].flags)
-               != NGX_OK)
-        {
-            ngx_registry_feed_failed(feed, "no memory for so many members");
-        }
+    if (fctx->phase == NGX_REGISTRY_OPEN) {
+        ngx_registry_feed_check(feed, ngx_registry_inbox_event(fctx, item, 0));
     }
 }
 
@@ -374,8 +300,7 @@ void
 ngx_registry_feed_remove(ngx_registry_feed_t *feed, ngx_str_t *key,
     ngx_str_t *previous)
 {
-    ngx_uint_t                i;
-    ngx_registry_tap_t       *taps;
+    ngx_registry_item_t       item;
     ngx_registry_feed_ctx_t  *fctx;
 
     fctx = ngx_registry_feed_ctx_of(feed);
@@ -384,15 +309,23 @@ ngx_registry_feed_remove(ngx_registry_feed_t *feed, ngx_str_t *key,
         return;
     }
 
-    taps = fctx->taps.elts;
+    ngx_memzero(&item, sizeof(ngx_registry_item_t));
 
-    for (i = 0; i < fctx->taps.nelts; i++) {
-        if (ngx_registry_mirror_remove(ngx_registry_watch_edit(taps[i].wctx),
-                                       key)
-            == NGX_DECLINED)
-        {
-            ngx_registry_log_stranger(taps[i].wctx, key, previous);
-        }
+    item.key = *key;
+
+    if (previous) {
+        item.value = *previous;
+    }
+
+    ngx_registry_feed_check(feed, ngx_registry_inbox_event(fctx, &item, 1));
+}
+
+
+static void
+ngx_registry_feed_check(ngx_registry_feed_t *feed, const char *error)
+{
+    if (error) {
+        ngx_registry_feed_failed(feed, "%s", error);
     }
 }
 

@@ -7,19 +7,35 @@
 #include <watcher/ngx_registry_watcher.h>
 
 
-/* all that the watcher writes to a zone, but for its last word */
+/*
+ * All that the watcher writes to a zone, but for its last word.  A watch's
+ * changes go in batches.  One that is more than its budget for a turn of the
+ * loop goes on in the next turns, and is published when it is all written.
+ */
 
 
-static void ngx_registry_flush_settle(ngx_registry_link_ctx_t *lctx);
+/* the least budget, however many watches share a slice */
+#define NGX_REGISTRY_FLUSH_LEAST  256
+
+#define ngx_registry_watch_ctx_at(q)                                          \
+    ngx_queue_data(q, ngx_registry_watch_ctx_t, queue)
+
+
+static void ngx_registry_flush_advance(ngx_registry_link_ctx_t *lctx,
+    ngx_uint_t whole);
+static ngx_int_t ngx_registry_flush_stage(ngx_registry_watch_ctx_t *wctx);
 static void ngx_registry_flush_locked(ngx_registry_link_ctx_t *lctx);
-static void ngx_registry_flush_members_locked(ngx_registry_watch_ctx_t *wctx);
-static void ngx_registry_flush_changed_locked(ngx_registry_watch_ctx_t *wctx,
-    ngx_uint_t admitted);
-static void ngx_registry_flush_gone_locked(ngx_registry_watch_ctx_t *wctx);
-static void ngx_registry_flush_backlog_locked(ngx_registry_watch_ctx_t *wctx,
-    ngx_queue_t *backlog);
+static void ngx_registry_flush_end(ngx_registry_link_ctx_t *lctx);
+static ngx_int_t ngx_registry_flush_members_locked(
+    ngx_registry_watch_ctx_t *wctx);
+static ngx_int_t ngx_registry_flush_queue_locked(ngx_registry_watch_ctx_t *wctx,
+    ngx_queue_t *queue);
+static ngx_int_t ngx_registry_flush_gone_locked(ngx_registry_watch_ctx_t *wctx);
+static ngx_int_t ngx_registry_flush_backlog_locked(
+    ngx_registry_watch_ctx_t *wctx, ngx_queue_t *backlog);
 static ngx_int_t ngx_registry_flush_member_locked(
     ngx_registry_watch_ctx_t *wctx, ngx_registry_member_t *member);
+static void ngx_registry_flush_busy_locked(ngx_registry_watch_ctx_t *wctx);
 static void ngx_registry_flush_watch_locked(ngx_registry_watch_ctx_t *wctx);
 static void ngx_registry_flush_root_locked(ngx_registry_link_ctx_t *lctx);
 static void ngx_registry_flush_log_full(ngx_registry_link_ctx_t *lctx);
@@ -31,7 +47,7 @@ ngx_registry_link_rewrite(ngx_registry_link_ctx_t *lctx)
     ngx_uint_t                 i;
     ngx_registry_watch_ctx_t  *wctx;
 
-    ngx_registry_flush_settle(lctx);
+    ngx_registry_flush_advance(lctx, 1);
 
     if (ngx_registry_zone_lock(&lctx->zone) != NGX_OK) {
         ngx_registry_link_stop(lctx);
@@ -57,7 +73,7 @@ ngx_registry_link_rewrite(ngx_registry_link_ctx_t *lctx)
     ngx_registry_zone_open_locked(&lctx->zone);
     ngx_registry_zone_unlock(&lctx->zone);
 
-    ngx_registry_flush_log_full(lctx);
+    ngx_registry_flush_end(lctx);
 
     return NGX_OK;
 }
@@ -68,7 +84,7 @@ ngx_registry_link_flush(ngx_event_t *ev)
 {
     ngx_registry_link_ctx_t *lctx = ev->data;
 
-    ngx_registry_flush_settle(lctx);
+    ngx_registry_flush_advance(lctx, 0);
 
     if (ngx_registry_zone_lock(&lctx->zone) != NGX_OK) {
         ngx_registry_link_stop(lctx);
@@ -78,18 +94,75 @@ ngx_registry_link_flush(ngx_event_t *ev)
     ngx_registry_flush_locked(lctx);
     ngx_registry_zone_unlock(&lctx->zone);
 
-    ngx_registry_flush_log_full(lctx);
+    ngx_registry_flush_end(lctx);
 }
 
 
+/*
+ * Brings each batch as far as the zone.  Tables that are written again must
+ * be whole when they open, but for a snapshot, of which workers have nothing.
+ */
+
 static void
-ngx_registry_flush_settle(ngx_registry_link_ctx_t *lctx)
+ngx_registry_flush_advance(ngx_registry_link_ctx_t *lctx, ngx_uint_t whole)
 {
-    ngx_queue_t  *q;
+    ngx_int_t                  budget, n;
+    ngx_queue_t               *q;
+    ngx_registry_watch_ctx_t  *wctx;
+
+    n = 0;
 
     ngx_registry_queue_each(q, &lctx->dirty) {
-        ngx_registry_watch_settle(ngx_queue_data(q, ngx_registry_watch_ctx_t,
-                                                 queue));
+        n++;
+    }
+
+    budget = NGX_REGISTRY_SLICE / ngx_max(n, 1);
+    budget = ngx_max(budget, NGX_REGISTRY_FLUSH_LEAST);
+
+    ngx_registry_queue_each(q, &lctx->dirty) {
+        wctx = ngx_registry_watch_ctx_at(q);
+
+        ngx_registry_watch_edit(wctx)->budget =
+                 (whole && wctx->job == NULL) ? NGX_REGISTRY_UNLIMITED : budget;
+
+        while (wctx->stage != NGX_REGISTRY_WRITING
+               && ngx_registry_flush_stage(wctx) == NGX_OK)
+        {
+            wctx->stage++;
+        }
+    }
+}
+
+
+static ngx_int_t
+ngx_registry_flush_stage(ngx_registry_watch_ctx_t *wctx)
+{
+    switch (wctx->stage) {
+
+    case NGX_REGISTRY_AT_REST:
+
+        ngx_registry_log_burst(wctx, 0);
+
+        if (!ngx_queue_empty(&wctx->inbox)) {
+            ngx_queue_add(&wctx->batch, &wctx->inbox);
+            ngx_queue_init(&wctx->inbox);
+        }
+
+        wctx->vouched = wctx->lctx->contact;
+
+        return NGX_OK;
+
+    case NGX_REGISTRY_SNAPSHOT:
+        return ngx_registry_snapshot_store_resume(wctx);
+
+    case NGX_REGISTRY_APPLYING:
+        return ngx_registry_inbox_apply(wctx);
+
+    case NGX_REGISTRY_AGEING:
+        return ngx_registry_watch_age(wctx);
+
+    default: /* NGX_REGISTRY_SETTLING */
+        return ngx_registry_watch_settle(wctx);
     }
 }
 
@@ -97,24 +170,49 @@ ngx_registry_flush_settle(ngx_registry_link_ctx_t *lctx)
 static void
 ngx_registry_flush_locked(ngx_registry_link_ctx_t *lctx)
 {
-    ngx_queue_t               *q;
+    ngx_queue_t               *q, *next;
     ngx_registry_watch_ctx_t  *wctx;
 
-    while (!ngx_queue_empty(&lctx->dirty)) {
-        q = ngx_queue_head(&lctx->dirty);
-        wctx = ngx_queue_data(q, ngx_registry_watch_ctx_t, queue);
+    lctx->writing = 0;
 
-        ngx_queue_remove(q);
-        ngx_queue_init(q);
+    for (q = ngx_queue_head(&lctx->dirty); q != &lctx->dirty; q = next) {
+        next = ngx_queue_next(q);
+        wctx = ngx_registry_watch_ctx_at(q);
 
-        lctx->nunwritten -= wctx->nunwritten;
-        ngx_registry_flush_members_locked(wctx);
-        lctx->nunwritten += wctx->nunwritten;
+        if (wctx->stage != NGX_REGISTRY_WRITING
+            || ngx_registry_flush_members_locked(wctx) == NGX_AGAIN)
+        {
+            lctx->writing |= (wctx->stage == NGX_REGISTRY_WRITING);
+
+            ngx_registry_flush_busy_locked(wctx);
+            continue;
+        }
 
         ngx_registry_flush_watch_locked(wctx);
+
+        wctx->stage = NGX_REGISTRY_AT_REST;
+
+        if (ngx_queue_empty(&wctx->inbox) && wctx->job == NULL) {
+            ngx_queue_remove(q);
+            ngx_queue_init(q);
+        }
     }
 
     ngx_registry_flush_root_locked(lctx);
+}
+
+
+static void
+ngx_registry_flush_end(ngx_registry_link_ctx_t *lctx)
+{
+    ngx_registry_flush_log_full(lctx);
+
+    /* sockets and timers have their turn before the next slice */
+
+    if (!ngx_queue_empty(&lctx->dirty)) {
+        ngx_registry_timer_stop(&lctx->flush);
+        ngx_post_event(&lctx->flush, &ngx_posted_next_events);
+    }
 }
 
 
@@ -123,81 +221,109 @@ ngx_registry_flush_locked(ngx_registry_link_ctx_t *lctx)
  * it finds no gap; but a leader goes only after the one that it replaces.
  */
 
-static void
+static ngx_int_t
 ngx_registry_flush_members_locked(ngx_registry_watch_ctx_t *wctx)
 {
-    if (!wctx->watch->policy.leader) {
-        ngx_registry_flush_changed_locked(wctx, 1);
+    ngx_int_t  rc;
+
+    if (ngx_registry_flush_queue_locked(wctx, &wctx->mirror.changed) != NGX_OK
+        || ngx_registry_flush_gone_locked(wctx) != NGX_OK
+        || ngx_registry_flush_queue_locked(wctx, &wctx->later) != NGX_OK)
+    {
+        return NGX_AGAIN;
     }
 
-    ngx_registry_flush_gone_locked(wctx);
-    ngx_registry_flush_changed_locked(wctx, 0);
-    ngx_registry_flush_changed_locked(wctx, 1);
+    rc = ngx_registry_flush_backlog_locked(wctx, &wctx->unwritten);
 
-    ngx_registry_flush_backlog_locked(wctx, &wctx->unwritten);
-
-    if (ngx_queue_empty(&wctx->unwritten)) {
-        ngx_registry_flush_backlog_locked(wctx, &wctx->unlisted);
+    if (rc == NGX_OK) {
+        rc = ngx_registry_flush_backlog_locked(wctx, &wctx->unlisted);
     }
+
+    return rc;
 }
 
 
-static void
-ngx_registry_flush_changed_locked(ngx_registry_watch_ctx_t *wctx,
-    ngx_uint_t admitted)
+static ngx_int_t
+ngx_registry_flush_queue_locked(ngx_registry_watch_ctx_t *wctx,
+    ngx_queue_t *queue)
 {
-    ngx_queue_t            *q, *next, *changed;
+    ngx_uint_t              admitted;
     ngx_registry_member_t  *member;
 
-    changed = &wctx->mirror.changed;
+    while (!ngx_queue_empty(queue)) {
 
-    for (q = ngx_queue_head(changed); q != changed; q = next) {
-        next = ngx_queue_next(q);
-        member = ngx_registry_member_of(q);
+        if (wctx->mirror.budget-- <= 0) {
+            return NGX_AGAIN;
+        }
 
-        if ((member->row->reason == NGX_REGISTRY_ADMITTED) == admitted
-            && ngx_registry_flush_member_locked(wctx, member) != NGX_OK)
-        {
-            ngx_registry_member_move(member, admitted ? &wctx->unwritten
-                                                      : &wctx->unlisted);
+        member = ngx_registry_member_of(ngx_queue_head(queue));
+        admitted = (member->row->reason == NGX_REGISTRY_ADMITTED);
+
+        if (queue != &wctx->later && admitted == wctx->watch->policy.leader) {
+            ngx_registry_member_move(member, &wctx->later);
+
+        } else if (ngx_registry_flush_member_locked(wctx, member) != NGX_OK) {
+            ngx_registry_member_move(member,
+                                     ngx_registry_backlog(wctx, member));
         }
     }
+
+    return NGX_OK;
 }
 
 
-static void
+static ngx_int_t
 ngx_registry_flush_gone_locked(ngx_registry_watch_ctx_t *wctx)
 {
-    ngx_queue_t            *q, *next, *gone;
     ngx_registry_member_t  *member;
 
-    gone = &wctx->mirror.gone;
+    while (!ngx_queue_empty(&wctx->mirror.gone)) {
 
-    for (q = ngx_queue_head(gone); q != gone; q = next) {
-        next = ngx_queue_next(q);
-        member = ngx_registry_member_of(q);
+        if (wctx->mirror.budget-- <= 0) {
+            return NGX_AGAIN;
+        }
 
-        wctx->nunwritten -= member->unwritten;
+        member = ngx_registry_member_of(ngx_queue_head(&wctx->mirror.gone));
+
         wctx->unsaved = 1;
 
+        ngx_registry_flush_count(wctx, member, 0);
         ngx_registry_writer_remove_locked(&wctx->writer, &member->slot);
         ngx_registry_member_free(member);
+
+        /* in a full zone, too, there is no gap */
+
+        if (!ngx_queue_empty(&wctx->unwritten) && !wctx->watch->policy.leader) {
+            member = ngx_registry_member_of(ngx_queue_head(&wctx->unwritten));
+            (void) ngx_registry_flush_member_locked(wctx, member);
+        }
     }
+
+    return NGX_OK;
 }
 
 
-static void
+/* returns NGX_DECLINED if there is no room for the next one */
+
+static ngx_int_t
 ngx_registry_flush_backlog_locked(ngx_registry_watch_ctx_t *wctx,
     ngx_queue_t *backlog)
 {
     while (!ngx_queue_empty(backlog)) {
+
+        if (wctx->mirror.budget-- <= 0) {
+            return NGX_AGAIN;
+        }
+
         if (ngx_registry_flush_member_locked(wctx,
                                ngx_registry_member_of(ngx_queue_head(backlog)))
             != NGX_OK)
         {
-            return;
+            return NGX_DECLINED;
         }
     }
+
+    return NGX_OK;
 }
 
 
@@ -214,9 +340,7 @@ ngx_registry_flush_member_locked(ngx_registry_watch_ctx_t *wctx,
         wctx->unsaved = 1;
     }
 
-    wctx->nunwritten -= member->unwritten;
-    member->unwritten = (rc == NGX_DECLINED);
-    wctx->nunwritten += member->unwritten;
+    ngx_registry_flush_count(wctx, member, rc == NGX_DECLINED);
 
     if (rc == NGX_DECLINED) {
         return NGX_DECLINED;
@@ -225,6 +349,44 @@ ngx_registry_flush_member_locked(ngx_registry_watch_ctx_t *wctx,
     ngx_registry_member_move(member, NULL);
 
     return NGX_OK;
+}
+
+
+void
+ngx_registry_flush_count(ngx_registry_watch_ctx_t *wctx,
+    ngx_registry_member_t *member, ngx_uint_t unwritten)
+{
+    wctx->nunwritten += unwritten - member->unwritten;
+    wctx->lctx->nunwritten += unwritten - member->unwritten;
+
+    member->unwritten = unwritten;
+}
+
+
+/* in the middle of a batch, only a loss of contact may be told */
+
+static void
+ngx_registry_flush_busy_locked(ngx_registry_watch_ctx_t *wctx)
+{
+    ngx_registry_table_t  *table;
+
+    table = wctx->writer.table;
+
+    if (!table->ready || (table->following && !wctx->following)) {
+        table->contact = wctx->contact;
+
+    } else if (table->following && wctx->watch->policy.leader) {
+
+        /* the batch may depose it, so no newer contact vouches for it */
+
+        table->contact = wctx->lctx->zone.root->contact;
+
+    } else {
+        return;
+    }
+
+    ngx_registry_store_barrier();
+    table->following = 0;
 }
 
 
@@ -335,7 +497,9 @@ ngx_registry_flush_root_locked(ngx_registry_link_ctx_t *lctx)
 static void
 ngx_registry_flush_log_full(ngx_registry_link_ctx_t *lctx)
 {
-    if (lctx->full == (lctx->nunwritten != 0)) {
+    if (lctx->full == (lctx->nunwritten != 0)
+        || (lctx->writing && !lctx->full))
+    {
         return;
     }
 

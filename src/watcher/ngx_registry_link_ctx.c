@@ -172,6 +172,10 @@ ngx_registry_link_stop(ngx_registry_link_ctx_t *lctx)
         lctx->link.registry->type->disconnect(&lctx->link);
     }
 
+    for (i = 0; i < lctx->nwatches; i++) {
+        ngx_registry_log_burst(&lctx->watches[i], 1);
+    }
+
     if (ngx_registry_zone_lock(&lctx->zone) != NGX_OK) {
         ngx_registry_link_log(lctx, NGX_LOG_INFO,
                               "has passed to a new watcher");

@@ -12,6 +12,10 @@
 
 #define NGX_REGISTRY_LOG_KEY  512
 
+/* so many lines of one kind are logged for a watch in a second */
+#define NGX_REGISTRY_BURST_LINES  500
+#define NGX_REGISTRY_BURST_TIME   1000
+
 
 typedef struct {
     ngx_registry_watch_ctx_t  *wctx;
@@ -20,11 +24,23 @@ typedef struct {
 
 
 static u_char *ngx_registry_log_verdict(u_char *p, u_char *last,
-    ngx_registry_row_t *row, ngx_registry_report_e what, ngx_uint_t *level);
+    ngx_registry_row_t *row, ngx_registry_report_e what);
+static ngx_uint_t ngx_registry_log_level(ngx_uint_t kind);
 static void ngx_registry_log_change(ngx_registry_watch_ctx_t *wctx,
     u_char *text, size_t len);
 static ngx_int_t ngx_registry_log_previous(void *data,
     ngx_registry_endpoint_t *ep);
+
+
+static const char  *ngx_registry_log_sums[] = {
+    [NGX_REGISTRY_JOINED] = "members joined",
+    [NGX_REGISTRY_LEFT] = "members left",
+    [NGX_REGISTRY_RESTATED] = "members changed their state",
+    [NGX_REGISTRY_PERMANENT] = "members are permanent among ephemeral ones",
+    [NGX_REGISTRY_LINE_STRANGER] = "unknown entries were removed",
+    [NGX_REGISTRY_LINE_LOOKUP] = "names could not be resolved",
+    [NGX_REGISTRY_LINE_CHECK] = "checks failed"
+};
 
 
 void ngx_cdecl
@@ -78,8 +94,15 @@ ngx_registry_log_member(ngx_registry_mirror_t *mirror, ngx_registry_row_t *row,
 {
     u_char      *p, *end, *last;
     ngx_str_t    key;
-    ngx_uint_t   level;
+    ngx_uint_t   level, kind;
     u_char       text[NGX_REGISTRY_ADDRESS_LEN + NGX_REGISTRY_LOG_KEY + 256];
+
+    kind = (what == NGX_REGISTRY_EXCLUDED)
+           ? NGX_REGISTRY_LINE_REASON + (ngx_uint_t) row->reason : what;
+
+    if (ngx_registry_log_counted(ngx_registry_watch_ctx_of(mirror), kind)) {
+        return;
+    }
 
     last = text + sizeof(text);
 
@@ -97,7 +120,8 @@ ngx_registry_log_member(ngx_registry_mirror_t *mirror, ngx_registry_row_t *row,
         p = ngx_slprintf(p, last, " gives the leader by name");
 
     } else {
-        p = ngx_registry_log_verdict(p, last, row, what, &level);
+        level = ngx_registry_log_level(kind);
+        p = ngx_registry_log_verdict(p, last, row, what);
     }
 
     p = ngx_slprintf(p, last, ", key: \"");
@@ -113,11 +137,10 @@ ngx_registry_log_member(ngx_registry_mirror_t *mirror, ngx_registry_row_t *row,
 
 static u_char *
 ngx_registry_log_verdict(u_char *p, u_char *last, ngx_registry_row_t *row,
-    ngx_registry_report_e what, ngx_uint_t *level)
+    ngx_registry_report_e what)
 {
     const ngx_str_t  *state;
 
-    *level = NGX_LOG_NOTICE;
     state = &ngx_registry_member_state_names[row->state];
 
     switch (what) {
@@ -134,22 +157,92 @@ ngx_registry_log_verdict(u_char *p, u_char *last, ngx_registry_row_t *row,
         return ngx_slprintf(p, last, " is now %V", state);
 
     case NGX_REGISTRY_PERMANENT:
-        *level = NGX_LOG_WARN;
         return ngx_slprintf(p, last, " is permanent among ephemeral ones, and "
                                      "would outlive a crash of its server");
 
     default: /* NGX_REGISTRY_EXCLUDED */
-
-        if (row->reason != NGX_REGISTRY_SUPERSEDED
-            && row->reason != NGX_REGISTRY_NO_MATCH
-            && row->reason != NGX_REGISTRY_NOT_LEADER)
-        {
-            *level = NGX_LOG_WARN;
-        }
-
         return ngx_slprintf(p, last, " excluded: %V",
                             &ngx_registry_reason_names[row->reason]);
     }
+}
+
+
+static ngx_uint_t
+ngx_registry_log_level(ngx_uint_t kind)
+{
+    switch (kind) {
+
+    case NGX_REGISTRY_LINE_STRANGER:
+        return NGX_LOG_INFO;
+
+    case NGX_REGISTRY_JOINED:
+    case NGX_REGISTRY_LEFT:
+    case NGX_REGISTRY_RESTATED:
+    case NGX_REGISTRY_LINE_REASON + NGX_REGISTRY_SUPERSEDED:
+    case NGX_REGISTRY_LINE_REASON + NGX_REGISTRY_NO_MATCH:
+    case NGX_REGISTRY_LINE_REASON + NGX_REGISTRY_NOT_LEADER:
+        return NGX_LOG_NOTICE;
+
+    default:
+        return NGX_LOG_WARN;
+    }
+}
+
+
+ngx_uint_t
+ngx_registry_log_counted(ngx_registry_watch_ctx_t *wctx, ngx_uint_t kind)
+{
+    if (wctx->burst.total++ == 0) {
+        wctx->burst.start = ngx_current_msec;
+    }
+
+    return ++wctx->burst.lines[kind] > NGX_REGISTRY_BURST_LINES;
+}
+
+
+void
+ngx_registry_log_burst(ngx_registry_watch_ctx_t *wctx, ngx_uint_t force)
+{
+    u_char      *p, *last, text[NGX_REGISTRY_NOTE_LEN];
+    ngx_uint_t   kind;
+
+    if (wctx->burst.total == 0
+        || (!force
+            && ngx_current_msec - wctx->burst.start < NGX_REGISTRY_BURST_TIME))
+    {
+        return;
+    }
+
+    last = text + sizeof(text);
+
+    for (kind = 0; kind < NGX_REGISTRY_LINE_KINDS; kind++) {
+
+        if (wctx->burst.lines[kind] <= NGX_REGISTRY_BURST_LINES) {
+            continue;
+        }
+
+        p = ngx_slprintf(text, last, "%uD more ",
+                         wctx->burst.lines[kind] - NGX_REGISTRY_BURST_LINES);
+
+        if (kind < NGX_REGISTRY_LINE_REASON) {
+            p = ngx_slprintf(p, last, "%s", ngx_registry_log_sums[kind]);
+
+        } else {
+            p = ngx_slprintf(p, last, "entries excluded: %V",
+                  &ngx_registry_reason_names[kind - NGX_REGISTRY_LINE_REASON]);
+        }
+
+        ngx_registry_watch_log(wctx, ngx_registry_log_level(kind), "%*s",
+                               p - text, text);
+
+        if (kind <= NGX_REGISTRY_PERMANENT || kind >= NGX_REGISTRY_LINE_REASON)
+        {
+            ngx_registry_log_change(wctx, text, p - text);
+            ngx_registry_link_touch(wctx->lctx);
+        }
+    }
+
+    ngx_memzero(&wctx->burst, sizeof(ngx_registry_burst_t));
 }
 
 
@@ -177,7 +270,7 @@ ngx_registry_log_stranger(ngx_registry_watch_ctx_t *wctx, ngx_str_t *key,
 {
     ngx_registry_stranger_t  stranger;
 
-    if (previous == NULL || previous->len == 0) {
+    if (previous->len == 0) {
         return;
     }
 
@@ -196,7 +289,10 @@ ngx_registry_log_previous(void *data, ngx_registry_endpoint_t *ep)
 
     u_char  *p, key[NGX_REGISTRY_LOG_KEY];
 
-    if (ep->reason == NGX_REGISTRY_ADMITTED) {
+    if (ep->reason == NGX_REGISTRY_ADMITTED
+        && !ngx_registry_log_counted(stranger->wctx,
+                                     NGX_REGISTRY_LINE_STRANGER))
+    {
         p = ngx_registry_text_redact(key, sizeof(key), stranger->key);
 
         ngx_registry_watch_log(stranger->wctx, NGX_LOG_INFO,

@@ -144,7 +144,9 @@ ngx_registry_name_failed(ngx_registry_refresh_t *refresh, const char *error)
 
     wctx = refresh->wctx;
 
-    if (refresh->failures++ == 0) {
+    if (refresh->failures++ == 0
+        && !ngx_registry_log_counted(wctx, NGX_REGISTRY_LINE_LOOKUP))
+    {
         ngx_registry_watch_log(wctx, NGX_LOG_WARN,
                                "\"%V\" could not be resolved (%s)%s",
                                &refresh->name->host, error,

@@ -20,6 +20,12 @@
 /* for the rows of one batch; the watches beyond it wait for the next */
 #define NGX_REGISTRY_SAVE_BATCH     (4 * 1024 * 1024)
 
+/* a snapshot waits a millisecond longer for each so many of its bytes */
+#define NGX_REGISTRY_SAVE_RATE      (16 * 1024)
+
+/* the budget of one that is restored before the watcher starts */
+#define NGX_REGISTRY_LOAD_BUDGET    (16 * NGX_REGISTRY_SLICE)
+
 /* after SIGTERM; the master kills what has not left in a second and a half */
 #define NGX_REGISTRY_SAVE_GRACE     400
 #define NGX_REGISTRY_SAVE_STEP      2
@@ -28,7 +34,8 @@
 typedef struct {
     ngx_str_t            dir;
     ngx_log_t           *log;
-    ngx_registry_job_t  *jobs;
+    ngx_registry_job_t  *jobs;        /* the thread's */
+    ngx_registry_job_t  *collected;
     ngx_msec_t           terminated;
 } ngx_registry_snapshot_store_t;
 
@@ -39,10 +46,14 @@ static ngx_registry_job_t *ngx_registry_job_create(
 static void ngx_registry_job_name(ngx_registry_job_t *job, uint64_t id);
 static void ngx_registry_job_find(ngx_registry_job_t *job);
 static void ngx_registry_job_free(ngx_registry_job_t *job);
+static ngx_int_t ngx_registry_snapshot_store_restored(
+    ngx_registry_watch_ctx_t *wctx, const char *error);
 static ngx_int_t ngx_registry_snapshot_store_wait(void);
 static ngx_uint_t ngx_registry_snapshot_store_terminated(void);
 static void ngx_registry_snapshot_store_gather(ngx_registry_link_ctx_t *links,
     ngx_uint_t n, ngx_uint_t all);
+static size_t ngx_registry_snapshot_store_begin(ngx_registry_watch_ctx_t *wctx,
+    ngx_uint_t whole);
 static void ngx_registry_snapshot_store_reap(void);
 static void ngx_registry_job_complain(ngx_registry_job_t *job);
 
@@ -209,21 +220,81 @@ ngx_registry_snapshot_store_load(ngx_registry_watch_ctx_t *wctx)
         file.data = job->rows.data;
         file.len = job->rows.len;
 
+        wctx->job = job;
+        wctx->mirror.budget = NGX_REGISTRY_LOAD_BUDGET;
+
         error = ngx_registry_snapshot_decode(&file, job->id, &wctx->mirror);
 
-        if (error) {
-            ngx_registry_watch_log(wctx, NGX_LOG_ERR,
-                                   "snapshot \"%s\" is ignored: %s",
-                                   job->name, error);
-
-        } else {
-            ngx_registry_watch_log(wctx, NGX_LOG_NOTICE,
-                                   "snapshot \"%s\" has %ui entries",
-                                   job->name, wctx->mirror.keys.count);
-        }
+        (void) ngx_registry_snapshot_store_restored(wctx, error);
+        return;
     }
 
     ngx_registry_job_free(job);
+}
+
+
+static ngx_int_t
+ngx_registry_snapshot_store_restored(ngx_registry_watch_ctx_t *wctx,
+    const char *error)
+{
+    if (wctx->mirror.progress.rows.len) {
+        return NGX_AGAIN;
+    }
+
+    if (error) {
+        ngx_registry_watch_log(wctx, NGX_LOG_ERR,
+                               "snapshot \"%s\" is ignored: %s",
+                               wctx->job->name, error);
+
+    } else {
+        ngx_registry_watch_log(wctx, NGX_LOG_NOTICE,
+                               "snapshot \"%s\" has %ui entries",
+                               wctx->job->name, wctx->mirror.keys.count);
+    }
+
+    ngx_registry_job_free(wctx->job);
+    wctx->job = NULL;
+
+    return NGX_OK;
+}
+
+
+ngx_int_t
+ngx_registry_snapshot_store_resume(ngx_registry_watch_ctx_t *wctx)
+{
+    ngx_int_t            rc;
+    ngx_registry_job_t  *job;
+
+    job = wctx->job;
+
+    if (job == NULL) {
+        return NGX_OK;
+    }
+
+    if (!wctx->saving) {
+        return ngx_registry_snapshot_store_restored(wctx,
+                                  ngx_registry_snapshot_resume(&wctx->mirror));
+    }
+
+    rc = ngx_registry_snapshot_collect(&wctx->mirror, &job->rows);
+
+    if (rc == NGX_AGAIN) {
+        return NGX_AGAIN;
+    }
+
+    if (rc != NGX_OK) {
+        job->failed = "realloc()";
+        job->err = NGX_ENOMEM;
+    }
+
+    wctx->job = NULL;
+    wctx->unsaved = 0;
+    wctx->save_pause = job->rows.len / NGX_REGISTRY_SAVE_RATE;
+
+    job->next = ngx_registry_snapshots.collected;
+    ngx_registry_snapshots.collected = job;
+
+    return NGX_OK;
 }
 
 
@@ -254,6 +325,10 @@ ngx_registry_snapshot_store_finish(ngx_registry_link_ctx_t *links, ngx_uint_t n)
         return;
     }
 
+    ngx_registry_snapshots.jobs = ngx_registry_snapshots.collected;
+    ngx_registry_snapshots.collected = NULL;
+
+    ngx_registry_snapshot_store_reap();
     ngx_registry_snapshot_store_gather(links, n, 1);
 
     if (ngx_registry_snapshots.jobs) {
@@ -330,7 +405,6 @@ ngx_registry_snapshot_store_gather(ngx_registry_link_ctx_t *links, ngx_uint_t n,
 {
     size_t                     size;
     ngx_uint_t                 i, k;
-    ngx_registry_job_t        *job;
     ngx_registry_watch_ctx_t  *wctx;
 
     size = 0;
@@ -349,32 +423,57 @@ ngx_registry_snapshot_store_gather(ngx_registry_link_ctx_t *links, ngx_uint_t n,
             }
 
             if (!all
-                && (size > NGX_REGISTRY_SAVE_BATCH
+                && (size > NGX_REGISTRY_SAVE_BATCH || wctx->saving
                     || ngx_current_msec - wctx->saved
-                       < NGX_REGISTRY_SAVE_INTERVAL))
+                       < NGX_REGISTRY_SAVE_INTERVAL + wctx->save_pause))
             {
                 continue;
             }
 
-            job = ngx_registry_job_create(wctx);
-            if (job == NULL) {
-                return;
-            }
-
-            if (ngx_registry_snapshot_collect(&wctx->mirror, &job->rows)
-                != NGX_OK)
-            {
-                job->failed = "realloc()";
-                job->err = NGX_ENOMEM;
-            }
-
-            size += job->rows.len;
-            wctx->unsaved = 0;
-
-            job->next = ngx_registry_snapshots.jobs;
-            ngx_registry_snapshots.jobs = job;
+            size += ngx_registry_snapshot_store_begin(wctx, all);
         }
     }
+
+    ngx_registry_snapshots.jobs = ngx_registry_snapshots.collected;
+    ngx_registry_snapshots.collected = NULL;
+}
+
+
+/* a large or a busy watch leaves the rest to its next batch */
+
+static size_t
+ngx_registry_snapshot_store_begin(ngx_registry_watch_ctx_t *wctx,
+    ngx_uint_t whole)
+{
+    ngx_registry_job_t  *job;
+
+    /* half of a listing is never saved */
+
+    if (whole && (wctx->stage == NGX_REGISTRY_APPLYING
+                  || wctx->stage == NGX_REGISTRY_AGEING))
+    {
+        return 0;
+    }
+
+    if (wctx->job == NULL) {
+        wctx->job = ngx_registry_job_create(wctx);
+        if (wctx->job == NULL) {
+            return 0;
+        }
+    }
+
+    job = wctx->job;
+
+    wctx->saving = 1;
+    wctx->mirror.budget = whole ? NGX_REGISTRY_UNLIMITED : NGX_REGISTRY_SLICE;
+
+    if ((!whole && wctx->stage != NGX_REGISTRY_AT_REST)
+        || ngx_registry_snapshot_store_resume(wctx) == NGX_AGAIN)
+    {
+        (void) ngx_registry_watch_edit(wctx);
+    }
+
+    return job->rows.len;
 }
 
 
@@ -390,6 +489,7 @@ ngx_registry_snapshot_store_reap(void)
 
         wctx = job->data;
         wctx->saved = ngx_current_msec;
+        wctx->saving = 0;
 
         if (job->saved) {
             wctx->save_logged.kind = 0;

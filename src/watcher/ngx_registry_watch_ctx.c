@@ -15,6 +15,8 @@ static void ngx_registry_watch_enter(ngx_registry_watch_ctx_t *wctx,
     ngx_registry_state_e state);
 static ngx_uint_t ngx_registry_watch_excusable(ngx_registry_watch_ctx_t *wctx);
 static void ngx_registry_watch_log_state(ngx_registry_watch_ctx_t *wctx);
+static ngx_uint_t ngx_registry_watch_overdue(ngx_registry_watch_ctx_t *wctx,
+    ngx_msec_t contact);
 static void ngx_registry_watch_tap_siblings(ngx_registry_watch_ctx_t *wctx);
 static void ngx_registry_watch_log_hold(ngx_registry_watch_ctx_t *wctx);
 
@@ -38,6 +40,9 @@ ngx_registry_watch_init(ngx_registry_watch_ctx_t *wctx,
     wctx->saved = ngx_current_msec - 1000;
 
     ngx_queue_init(&wctx->queue);
+    ngx_queue_init(&wctx->inbox);
+    ngx_queue_init(&wctx->batch);
+    ngx_queue_init(&wctx->later);
     ngx_queue_init(&wctx->unwritten);
     ngx_queue_init(&wctx->unlisted);
 
@@ -84,18 +89,16 @@ ngx_registry_watch_edit(ngx_registry_watch_ctx_t *wctx)
 }
 
 
-ngx_int_t
-ngx_registry_watch_list(ngx_registry_watch_ctx_t *wctx,
-    ngx_registry_item_t *items, ngx_uint_t n, ngx_uint_t flags)
+ngx_uint_t
+ngx_registry_watch_list_begin(ngx_registry_watch_ctx_t *wctx, ngx_uint_t flags)
 {
-    ngx_uint_t              first;
     ngx_registry_mirror_t  *mirror;
 
-    mirror = ngx_registry_watch_edit(wctx);
+    mirror = &wctx->mirror;
 
     if (flags & NGX_REGISTRY_SIBLING) {
         wctx->siblings_listed = 1;
-        return ngx_registry_mirror_list(mirror, items, n, flags);
+        return flags;
     }
 
     if (!wctx->following) {
@@ -104,34 +107,45 @@ ngx_registry_watch_list(ngx_registry_watch_ctx_t *wctx,
         wctx->contact = mirror->now;
     }
 
-    first = !mirror->listed;
+    wctx->first = !mirror->listed;
 
-    if (ngx_registry_mirror_list(mirror, items, n,
-                                 wctx->lost ? NGX_REGISTRY_AFTER_LOSS : 0)
-        != NGX_OK)
-    {
-        return NGX_ERROR;
+    return wctx->lost ? NGX_REGISTRY_AFTER_LOSS : 0;
+}
+
+
+void
+ngx_registry_watch_list_end(ngx_registry_watch_ctx_t *wctx, ngx_uint_t flags,
+    ngx_uint_t paused)
+{
+    if (flags & NGX_REGISTRY_SIBLING) {
+        return;
     }
 
-    wctx->following = 1;
-    wctx->lost = 0;
-    wctx->unsaved |= first;
+    wctx->unsaved |= wctx->first;
 
-    ngx_registry_watch_enter(wctx,
+    if (paused) {
+        wctx->mirror.outage = wctx->lost;
+
+    } else {
+        wctx->following = 1;
+        wctx->lost = 0;
+
+        ngx_registry_watch_enter(wctx,
              ngx_registry_session_next(wctx->state, NGX_REGISTRY_ON_CONTACT));
+    }
 
-    if (first && mirror->keys.count == mirror->nheld) {
+    if (wctx->first && wctx->mirror.keys.count == wctx->mirror.nheld) {
         ngx_registry_watch_log(wctx, NGX_LOG_WARN,
                               "the first listing is empty; is the path right?");
     }
-
-    return NGX_OK;
 }
 
 
 void
 ngx_registry_watch_pause(ngx_registry_watch_ctx_t *wctx)
 {
+    wctx->pauses++;
+
     if (wctx->following) {
         wctx->following = 0;
         wctx->contact = wctx->lctx->contact;
@@ -234,20 +248,27 @@ ngx_registry_watch_tick(ngx_registry_watch_ctx_t *wctx)
     now = ngx_current_msec;
     mirror = &wctx->mirror;
 
-    if (ngx_registry_mirror_due(mirror, now)) {
-        ngx_registry_mirror_tick(ngx_registry_watch_edit(wctx));
-    }
+    wctx->due |= ngx_registry_mirror_due(mirror, now)
+                 || ngx_registry_watch_overdue(wctx, wctx->lctx->contact);
 
     /* what found no room or no memory is tried again */
 
-    if (wctx->nunwritten || !ngx_queue_empty(&mirror->touched)
+    if (wctx->due || wctx->nunwritten || !ngx_queue_empty(&mirror->touched)
         || ngx_registry_mirror_outdated(mirror)
         || ngx_registry_mirror_borrow_over(mirror, now))
     {
         (void) ngx_registry_watch_edit(wctx);
     }
 
-    if (!wctx->following) {
+    /* the batch may have the very listing that it waits for */
+
+    if (wctx->stage != NGX_REGISTRY_AT_REST) {
+        return NGX_OK;
+    }
+
+    ngx_registry_log_burst(wctx, 0);
+
+    if (!wctx->following && ngx_queue_empty(&wctx->inbox)) {
         ngx_registry_feed_tick(wctx->fctx);
         ngx_registry_watch_enter(wctx,
                ngx_registry_session_age(wctx->state,
@@ -256,32 +277,71 @@ ngx_registry_watch_tick(ngx_registry_watch_ctx_t *wctx)
         return NGX_OK;
     }
 
-    /* a link that died unnoticed would look like heartbeats that stopped */
+    return ngx_registry_watch_overdue(wctx, now) ? NGX_AGAIN : NGX_OK;
+}
 
-    if (mirror->ageing
-        && (ngx_msec_int_t) (wctx->lctx->contact - mirror->deadline) >= 0)
-    {
-        ngx_registry_mirror_sweep(ngx_registry_watch_edit(wctx),
-                                  wctx->lctx->contact);
+
+/* a link that died unnoticed would look like heartbeats that stopped */
+
+static ngx_uint_t
+ngx_registry_watch_overdue(ngx_registry_watch_ctx_t *wctx, ngx_msec_t contact)
+{
+    return wctx->following && wctx->mirror.ageing
+           && (ngx_msec_int_t) (contact - wctx->mirror.deadline) >= 0;
+}
+
+
+ngx_int_t
+ngx_registry_watch_age(ngx_registry_watch_ctx_t *wctx)
+{
+    ngx_registry_mirror_t  *mirror;
+
+    if (!wctx->due) {
+        return NGX_OK;
     }
 
-    if (mirror->ageing && (ngx_msec_int_t) (now - mirror->deadline) >= 0) {
+    mirror = &wctx->mirror;
+
+    if ((mirror->progress.entry || ngx_registry_mirror_due(mirror, mirror->now))
+        && ngx_registry_mirror_tick(mirror) == NGX_AGAIN)
+    {
         return NGX_AGAIN;
     }
+
+    if (ngx_registry_watch_overdue(wctx, wctx->vouched)) {
+        ngx_registry_mirror_sweep(mirror, wctx->vouched);
+    }
+
+    wctx->due = 0;
 
     return NGX_OK;
 }
 
 
-void
+ngx_int_t
 ngx_registry_watch_settle(ngx_registry_watch_ctx_t *wctx)
 {
+    ngx_int_t               rc;
     ngx_registry_mirror_t  *mirror;
 
     mirror = &wctx->mirror;
 
     do {
-        if (ngx_registry_mirror_settle(mirror) != NGX_OK) {
+        /* a snapshot may have taken the place of borrowed members */
+
+        if (mirror->progress.rows.len
+            && ngx_registry_snapshot_store_resume(wctx) == NGX_AGAIN)
+        {
+            return NGX_AGAIN;
+        }
+
+        rc = ngx_registry_mirror_settle(mirror);
+
+        if (rc == NGX_AGAIN) {
+            return NGX_AGAIN;
+        }
+
+        if (rc != NGX_OK) {
             ngx_registry_watch_log(wctx, NGX_LOG_CRIT,
                                    "out of memory, some changes are delayed");
         }
@@ -309,6 +369,8 @@ ngx_registry_watch_settle(ngx_registry_watch_ctx_t *wctx)
         wctx->holding = !wctx->holding;
         ngx_registry_watch_log_hold(wctx);
     }
+
+    return NGX_OK;
 }
 
 

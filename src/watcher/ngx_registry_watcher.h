@@ -13,6 +13,7 @@
 #include <net/ngx_registry_lookup.h>
 #include <table/ngx_registry_writer.h>
 #include <watcher/ngx_registry_retry.h>
+#include <watcher/ngx_registry_snapshot_file.h>
 #include <watcher/ngx_registry_type.h>
 
 
@@ -24,6 +25,14 @@
 
 
 typedef struct ngx_registry_link_ctx_s  ngx_registry_link_ctx_t;
+
+
+/* items, and their keys and values, which move while they grow */
+
+typedef struct {
+    ngx_registry_buf_t         items;
+    ngx_registry_buf_t         bytes;
+} ngx_registry_items_t;
 
 
 typedef struct {
@@ -40,10 +49,40 @@ typedef struct {
     ngx_registry_error_t       error;
     ngx_registry_logged_t      logged;
 
-    /* the listing so far */
-    ngx_registry_buf_t         items;
-    ngx_registry_buf_t         bytes;
+    ngx_registry_items_t       listing;    /* so far */
 } ngx_registry_feed_ctx_t;
+
+
+/* the steps of a batch of changes, each of which may take many turns */
+
+typedef enum {
+    NGX_REGISTRY_AT_REST = 0,
+    NGX_REGISTRY_SNAPSHOT,       /* one is being restored, or collected */
+    NGX_REGISTRY_APPLYING,
+    NGX_REGISTRY_AGEING,
+    NGX_REGISTRY_SETTLING,
+    NGX_REGISTRY_WRITING
+} ngx_registry_stage_e;
+
+
+/* the kinds of line about one member, after those of ngx_registry_report_e */
+
+typedef enum {
+    NGX_REGISTRY_LINE_STRANGER = NGX_REGISTRY_PERMANENT + 1,
+    NGX_REGISTRY_LINE_LOOKUP,
+    NGX_REGISTRY_LINE_CHECK,
+    NGX_REGISTRY_LINE_REASON,    /* one for each reason of an exclusion */
+    NGX_REGISTRY_LINE_KINDS = NGX_REGISTRY_LINE_REASON + NGX_REGISTRY_REASONS
+} ngx_registry_line_e;
+
+
+/* the lines about members since "start", by kind, logged or not */
+
+typedef struct {
+    ngx_msec_t                 start;
+    ngx_uint_t                 total;
+    uint32_t                   lines[NGX_REGISTRY_LINE_KINDS];
+} ngx_registry_burst_t;
 
 
 typedef struct {
@@ -53,8 +92,15 @@ typedef struct {
     ngx_registry_feed_ctx_t   *fctx;
     ngx_registry_feed_ctx_t   *siblings;
 
+    ngx_queue_t                inbox;      /* what its feeds have reported */
+    ngx_queue_t                batch;      /* what is being applied of that */
+    ngx_registry_stage_e       stage;
+    ngx_msec_t                 vouched;    /* the contact before the batch */
+    ngx_uint_t                 pauses;
+
     ngx_registry_writer_t      writer;
     ngx_queue_t                queue;      /* in "dirty", or in none */
+    ngx_queue_t                later;      /* members to write after leavers */
     ngx_queue_t                unwritten;  /* members that did not fit */
     ngx_queue_t                unlisted;   /* excluded ones that did not */
     ngx_uint_t                 nunwritten;
@@ -66,8 +112,12 @@ typedef struct {
     ngx_registry_state_e       state;
     ngx_msec_t                 contact;    /* unless it is following */
 
+    ngx_registry_job_t        *job;        /* waits for the snapshot's stage */
     ngx_msec_t                 saved;
+    ngx_msec_t                 save_pause; /* beyond the usual one */
     ngx_registry_logged_t      save_logged;
+
+    ngx_registry_burst_t       burst;
 
     unsigned                   following:1;
     unsigned                   lost:1;     /* since its last listing */
@@ -78,6 +128,9 @@ typedef struct {
     unsigned                   holding:1;  /* as last logged */
     unsigned                   wary:1;     /* as last saved */
     unsigned                   unsaved:1;
+    unsigned                   saving:1;
+    unsigned                   due:1;      /* for the stage of ageing */
+    unsigned                   first:1;    /* the listing being applied is */
 } ngx_registry_watch_ctx_t;
 
 
@@ -128,11 +181,16 @@ struct ngx_registry_link_ctx_s {
     unsigned                   contacted:1;
     unsigned                   was_open:1;
     unsigned                   full:1;
+    unsigned                   writing:1;  /* "nunwritten" is not final */
 };
 
 
 #define ngx_registry_feed_ctx_at(q)                                           \
     ngx_queue_data(q, ngx_registry_feed_ctx_t, queue)
+
+#define ngx_registry_backlog(wctx, member)                                    \
+    ((member)->row->reason == NGX_REGISTRY_ADMITTED ? &(wctx)->unwritten      \
+                                                    : &(wctx)->unlisted)
 
 #define ngx_registry_watch_ctx_of(m)                                          \
     ngx_registry_container(m, ngx_registry_watch_ctx_t, mirror)
@@ -150,6 +208,28 @@ void ngx_registry_link_touch(ngx_registry_link_ctx_t *lctx);
 
 void ngx_registry_link_flush(ngx_event_t *ev);
 ngx_int_t ngx_registry_link_rewrite(ngx_registry_link_ctx_t *lctx);
+
+/* notes whether the member waits for room in the zone */
+void ngx_registry_flush_count(ngx_registry_watch_ctx_t *wctx,
+    ngx_registry_member_t *member, ngx_uint_t unwritten);
+
+
+void ngx_registry_items_init(ngx_registry_items_t *items);
+void ngx_registry_items_free(ngx_registry_items_t *items);
+
+/* these return NULL, or an error */
+const char *ngx_registry_items_add(ngx_registry_items_t *items,
+    ngx_registry_item_t *item);
+
+/* for each watch of the feed; it takes the feed's listing */
+const char *ngx_registry_inbox_listing(ngx_registry_feed_ctx_t *fctx);
+
+/* the value of a removal is the previous one */
+const char *ngx_registry_inbox_event(ngx_registry_feed_ctx_t *fctx,
+    ngx_registry_item_t *item, ngx_uint_t removal);
+
+/* gives the watch's batch to its mirror; NGX_AGAIN if the budget is spent */
+ngx_int_t ngx_registry_inbox_apply(ngx_registry_watch_ctx_t *wctx);
 
 
 /* finds or adds the path's feed, and connects the watch to it */
@@ -177,8 +257,11 @@ ngx_uint_t ngx_registry_watch_give_back(ngx_registry_watch_ctx_t *wctx);
 /* sets its mirror's clocks for a change, and has it flushed afterwards */
 ngx_registry_mirror_t *ngx_registry_watch_edit(ngx_registry_watch_ctx_t *wctx);
 
-ngx_int_t ngx_registry_watch_list(ngx_registry_watch_ctx_t *wctx,
-    ngx_registry_item_t *items, ngx_uint_t n, ngx_uint_t flags);
+/* before and after its mirror takes a listing; the first returns its flags */
+ngx_uint_t ngx_registry_watch_list_begin(ngx_registry_watch_ctx_t *wctx,
+    ngx_uint_t flags);
+void ngx_registry_watch_list_end(ngx_registry_watch_ctx_t *wctx,
+    ngx_uint_t flags, ngx_uint_t paused);
 
 /* it gets no events until its next listing */
 void ngx_registry_watch_pause(ngx_registry_watch_ctx_t *wctx);
@@ -188,7 +271,9 @@ void ngx_registry_watch_fail(ngx_registry_watch_ctx_t *wctx);
 /* returns NGX_AGAIN if fresh contact would show a member to be stale */
 ngx_int_t ngx_registry_watch_tick(ngx_registry_watch_ctx_t *wctx);
 
-void ngx_registry_watch_settle(ngx_registry_watch_ctx_t *wctx);
+/* these return NGX_AGAIN if the mirror's budget is spent */
+ngx_int_t ngx_registry_watch_age(ngx_registry_watch_ctx_t *wctx);
+ngx_int_t ngx_registry_watch_settle(ngx_registry_watch_ctx_t *wctx);
 
 
 ngx_int_t ngx_registry_name_added(ngx_registry_mirror_t *mirror,
@@ -202,6 +287,9 @@ void ngx_registry_target_removed(ngx_registry_target_t *target);
 
 void ngx_registry_snapshot_store_start(ngx_cycle_t *cycle);
 void ngx_registry_snapshot_store_load(ngx_registry_watch_ctx_t *wctx);
+
+/* goes on with the watch's job; NGX_AGAIN if the mirror's budget is spent */
+ngx_int_t ngx_registry_snapshot_store_resume(ngx_registry_watch_ctx_t *wctx);
 
 /* saves the watches that are due, in the background */
 void ngx_registry_snapshot_store_save(ngx_registry_link_ctx_t *links,
@@ -219,6 +307,13 @@ void ngx_cdecl ngx_registry_watch_log(ngx_registry_watch_ctx_t *wctx,
 
 void ngx_registry_log_member(ngx_registry_mirror_t *mirror,
     ngx_registry_row_t *row, ngx_registry_report_e what);
+
+/* whether the line is one too many of its kind, and is only counted */
+ngx_uint_t ngx_registry_log_counted(ngx_registry_watch_ctx_t *wctx,
+    ngx_uint_t kind);
+
+/* sums up the lines that were left out, if their second is over */
+void ngx_registry_log_burst(ngx_registry_watch_ctx_t *wctx, ngx_uint_t force);
 
 /* for the removal of a key that the mirror did not have */
 void ngx_registry_log_stranger(ngx_registry_watch_ctx_t *wctx, ngx_str_t *key,

@@ -146,7 +146,10 @@ a_name_is_saved_with_its_addresses_in_mid_change(void **unused)
 
     assert_int_equal(ngx_registry_snapshot_collect(&loaded.mirror, &rows),
                      NGX_OK);
-    assert_int_equal(((ngx_registry_row_t *) rows.data)->nips, 1);
+
+    /* the number of addresses, after the file's head and 32 bytes of the row */
+
+    assert_int_equal(rows.data[20 + 32], 1);
 
     ngx_registry_buf_free(&rows);
 }
