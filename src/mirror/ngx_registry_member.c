@@ -8,61 +8,76 @@
 
 
 /* each of a record's addresses repeats its key and metadata */
-#define NGX_REGISTRY_MAX_ENTRY  (32 * 1024 * 1024)
+#define NGX_REGISTRY_MAX_ENTRY   (32 * 1024 * 1024)
+
+/* those copies may come to so many times the size of the entry */
+#define NGX_REGISTRY_MAX_COPIES  32
 
 
 typedef struct {
     ngx_registry_mirror_t   *mirror;
     ngx_registry_item_t     *item;
     ngx_uint_t               flags;
+    ngx_str_t                key;
+    size_t                   meta_room;
+    size_t                   max_copies;
+
     ngx_registry_member_t  **last;
     uint32_t                 count;
     size_t                   size;
+    size_t                   copies;
 } ngx_registry_members_ctx_t;
 
 
+static ngx_int_t ngx_registry_members_read(ngx_registry_members_ctx_t *ctx,
+    ngx_registry_member_t **list);
+static void ngx_registry_members_begin(ngx_registry_members_ctx_t *ctx,
+    ngx_registry_member_t **list);
 static ngx_int_t ngx_registry_members_add(void *data,
     ngx_registry_endpoint_t *ep);
-static void ngx_registry_member_service(ngx_str_t *path,
-    ngx_registry_row_t *row);
 
 
 ngx_int_t
 ngx_registry_members_parse(ngx_registry_mirror_t *mirror,
     ngx_registry_item_t *item, ngx_uint_t flags, ngx_registry_member_t **list)
 {
+    ngx_int_t                   rc;
     ngx_registry_endpoint_t     ep;
     ngx_registry_members_ctx_t  ctx;
-
-    *list = NULL;
+    u_char                      key[NGX_REGISTRY_MAX_KEY];
 
     ctx.mirror = mirror;
     ctx.item = item;
     ctx.flags = flags;
-    ctx.last = list;
-    ctx.count = 0;
-    ctx.size = 0;
+    ctx.key = item->key;
+    ctx.meta_room = NGX_REGISTRY_MAX_META;
+    ctx.max_copies = NGX_REGISTRY_MAX_COPIES
+                     * (item->key.len + item->value.len);
 
     if (!item->too_large && !item->unreadable) {
+        rc = ngx_registry_members_read(&ctx, list);
 
-        if (ngx_registry_record_parse(&mirror->policy->record, &item->key,
-                                      &item->value, ngx_registry_members_add,
-                                      &ctx)
-            == NGX_OK)
-        {
-            return NGX_OK;
+        if (rc != NGX_DECLINED) {
+            return rc;
         }
 
-        ngx_registry_members_free(*list);
-        *list = NULL;
+        (void) ngx_registry_abridge_key(mirror->policy, &ctx.key, key);
 
-        if (ctx.size <= NGX_REGISTRY_MAX_ENTRY) {
-            return NGX_ERROR;
+        ctx.meta_room = ngx_min(ctx.max_copies / ctx.count,
+                                NGX_REGISTRY_MAX_META);
+        ctx.max_copies *= 2;
+
+        rc = ngx_registry_members_read(&ctx, list);
+
+        if (rc == NGX_OK) {
+            mirror->hooks->report(mirror, (*list)->row, NGX_REGISTRY_ABRIDGED);
         }
 
-        ctx.last = list;
-        ctx.count = 0;
-        ctx.size = 0;
+        if (rc != NGX_DECLINED) {
+            return rc;
+        }
+
+        ctx.key = item->key;
     }
 
     ngx_memzero(&ep, sizeof(ngx_registry_endpoint_t));
@@ -71,7 +86,47 @@ ngx_registry_members_parse(ngx_registry_mirror_t *mirror,
                                  : NGX_REGISTRY_TOO_LARGE;
     ep.port = -1;
 
+    ngx_registry_members_begin(&ctx, list);
+
     return ngx_registry_members_add(&ctx, &ep);
+}
+
+
+/* returns NGX_DECLINED, having only counted them, if they take too much */
+
+static ngx_int_t
+ngx_registry_members_read(ngx_registry_members_ctx_t *ctx,
+    ngx_registry_member_t **list)
+{
+    ngx_int_t  rc;
+
+    ngx_registry_members_begin(ctx, list);
+
+    rc = ngx_registry_record_parse(&ctx->mirror->policy->record,
+                                   &ctx->item->key, &ctx->item->value,
+                                   ngx_registry_members_add, ctx);
+
+    if (rc == NGX_OK && ctx->last) {
+        return NGX_OK;
+    }
+
+    ngx_registry_members_free(*list);
+    *list = NULL;
+
+    return (rc == NGX_OK) ? NGX_DECLINED : NGX_ERROR;
+}
+
+
+static void
+ngx_registry_members_begin(ngx_registry_members_ctx_t *ctx,
+    ngx_registry_member_t **list)
+{
+    *list = NULL;
+
+    ctx->last = list;
+    ctx->count = 0;
+    ctx->size = 0;
+    ctx->copies = 0;
 }
 
 
@@ -80,8 +135,23 @@ ngx_registry_members_add(void *data, ngx_registry_endpoint_t *ep)
 {
     ngx_registry_members_ctx_t *ctx = data;
 
+    ngx_str_t               meta;
     ngx_registry_row_t      head, *row;
     ngx_registry_member_t  *member;
+    u_char                  buf[NGX_REGISTRY_MAX_META];
+
+    if (ctx->copies > ctx->max_copies || ctx->size > NGX_REGISTRY_MAX_ENTRY) {
+        ctx->last = NULL;
+        ctx->count++;
+        return NGX_OK;
+    }
+
+    meta = ep->meta;
+
+    if (meta.len > ctx->meta_room) {
+        ngx_registry_abridge_meta(ctx->mirror->policy, &meta, ctx->meta_room,
+                                  buf);
+    }
 
     ngx_memzero(&head, sizeof(ngx_registry_row_t));
 
@@ -102,7 +172,7 @@ ngx_registry_members_add(void *data, ngx_registry_endpoint_t *ep)
     head.sibling = (ctx->flags & NGX_REGISTRY_SIBLING) != 0;
 
     row = ngx_registry_row_create(&head, &ep->ip, ep->ip.version ? 1 : 0,
-                                  &ctx->item->key, &ep->host, &ep->meta);
+                                  &ctx->key, &ep->host, &meta);
     if (row == NULL) {
         return NGX_ERROR;
     }
@@ -115,8 +185,9 @@ ngx_registry_members_add(void *data, ngx_registry_endpoint_t *ep)
     *ctx->last = member;
     ctx->last = &member->next;
     ctx->size += ngx_registry_row_size(row);
+    ctx->copies += row->key_len + row->meta_len;
 
-    return (ctx->size <= NGX_REGISTRY_MAX_ENTRY) ? NGX_OK : NGX_ERROR;
+    return NGX_OK;
 }
 
 
@@ -126,6 +197,7 @@ ngx_registry_member_t *
 ngx_registry_member_new(ngx_registry_mirror_t *mirror,
     ngx_registry_row_t *row)
 {
+    ngx_str_t               key, service;
     ngx_registry_member_t  *member;
 
     member = calloc(1, sizeof(ngx_registry_member_t));
@@ -138,7 +210,11 @@ ngx_registry_member_new(ngx_registry_mirror_t *mirror,
     row->service_len = 0;
 
     if (mirror->policy->select) {
-        ngx_registry_member_service(&mirror->policy->path, row);
+        key = ngx_registry_row_key(row);
+        service = ngx_registry_path_service(&mirror->policy->path, &key);
+
+        row->service_start = (uint16_t) (service.data - key.data);
+        row->service_len = (uint16_t) service.len;
     }
 
     member->row = row;
@@ -148,29 +224,6 @@ ngx_registry_member_new(ngx_registry_mirror_t *mirror,
     ngx_queue_init(&member->queue);
 
     return member;
-}
-
-
-static void
-ngx_registry_member_service(ngx_str_t *path, ngx_registry_row_t *row)
-{
-    size_t     start, end;
-    ngx_str_t  key;
-
-    key = ngx_registry_row_key(row);
-
-    if (key.len == path->len || !ngx_registry_path_covers(path, &key)) {
-        return;
-    }
-
-    start = path->len + (path->data[path->len - 1] != '/');
-
-    for (end = start; end < key.len && key.data[end] != '/'; end++) {
-        /* void */
-    }
-
-    row->service_start = (uint16_t) start;
-    row->service_len = (uint16_t) (end - start);
 }
 
 

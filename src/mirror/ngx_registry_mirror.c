@@ -12,8 +12,18 @@
 #define NGX_REGISTRY_KEY_SHORT  (NGX_REGISTRY_KEY_START + 3 + 16 + 1)
 
 
+/* a member of an entry that is being replaced, by its address */
+
+typedef struct {
+    ngx_registry_hash_node_t   node;
+    ngx_registry_member_t     *member;    /* NULL if it carries on */
+} ngx_registry_former_t;
+
+
 static void ngx_registry_row_follow(ngx_registry_row_t *row,
     ngx_registry_row_t *other);
+static ngx_registry_entry_t *ngx_registry_entry_lookup(
+    ngx_registry_mirror_t *mirror, ngx_str_t *key);
 static void ngx_registry_key_shorten(ngx_str_t *key, u_char *buf);
 static uint64_t ngx_registry_item_digest(ngx_registry_item_t *item);
 static ngx_uint_t ngx_registry_entry_renewed(ngx_registry_entry_t *entry,
@@ -22,6 +32,8 @@ static void ngx_registry_entry_update(ngx_registry_mirror_t *mirror,
     ngx_registry_entry_t *entry, ngx_registry_member_t *members);
 static ngx_registry_entry_t *ngx_registry_entry_create(
     ngx_registry_mirror_t *mirror, ngx_registry_member_t *members);
+static ngx_int_t ngx_registry_entry_index(ngx_registry_mirror_t *mirror,
+    ngx_registry_entry_t *entry);
 static void ngx_registry_entry_replace(ngx_registry_mirror_t *mirror,
     ngx_registry_entry_t *entry, ngx_registry_member_t *members);
 static ngx_registry_member_t *ngx_registry_entry_survivor(
@@ -276,19 +288,38 @@ ngx_registry_entry_next(ngx_registry_mirror_t *mirror,
 ngx_registry_entry_t *
 ngx_registry_entry_find(ngx_registry_mirror_t *mirror, ngx_str_t *key)
 {
-    u_char                     buf[NGX_REGISTRY_KEY_SHORT];
-    uint64_t                   hash;
-    ngx_str_t                  wanted, found;
-    ngx_registry_entry_t      *entry;
-    ngx_registry_hash_node_t  *node;
+    ngx_str_t              wanted;
+    ngx_registry_entry_t  *entry;
+    u_char                 buf[NGX_REGISTRY_MAX_KEY];
 
     wanted = *key;
 
     if (wanted.len > NGX_REGISTRY_MAX_KEY) {
         ngx_registry_key_shorten(&wanted, buf);
+        return ngx_registry_entry_lookup(mirror, &wanted);
     }
 
-    hash = ngx_registry_hash_bytes(wanted.data, wanted.len, 0);
+    entry = ngx_registry_entry_lookup(mirror, &wanted);
+
+    if (entry
+        || ngx_registry_abridge_key(mirror->policy, &wanted, buf) != NGX_OK)
+    {
+        return entry;
+    }
+
+    return ngx_registry_entry_lookup(mirror, &wanted);
+}
+
+
+static ngx_registry_entry_t *
+ngx_registry_entry_lookup(ngx_registry_mirror_t *mirror, ngx_str_t *key)
+{
+    uint64_t                   hash;
+    ngx_str_t                  found;
+    ngx_registry_entry_t      *entry;
+    ngx_registry_hash_node_t  *node;
+
+    hash = ngx_registry_hash_bytes(key->data, key->len, 0);
 
     for (node = ngx_registry_hash_first(&mirror->keys, hash);
          node;
@@ -297,7 +328,7 @@ ngx_registry_entry_find(ngx_registry_mirror_t *mirror, ngx_str_t *key)
         entry = ngx_registry_container(node, ngx_registry_entry_t, node);
         found = ngx_registry_row_key(entry->members->row);
 
-        if (ngx_registry_str_eq(&found, &wanted)) {
+        if (ngx_registry_str_eq(&found, key)) {
             return entry;
         }
     }
@@ -453,7 +484,11 @@ ngx_registry_entry_update(ngx_registry_mirror_t *mirror,
         member = member->next;
     } while (member);
 
+    /* its key may have come to be abridged, or have ceased to be */
+
+    ngx_registry_hash_remove(&mirror->keys, &entry->node);
     ngx_registry_entry_replace(mirror, entry, members);
+    (void) ngx_registry_entry_index(mirror, entry);
 
     if (!ngx_registry_row_lapsed(entry->members->row)) {
         ngx_registry_entry_hold(mirror, entry, 0);
@@ -465,7 +500,6 @@ static ngx_registry_entry_t *
 ngx_registry_entry_create(ngx_registry_mirror_t *mirror,
     ngx_registry_member_t *members)
 {
-    ngx_str_t              key;
     ngx_registry_entry_t  *entry;
 
     entry = calloc(1, sizeof(ngx_registry_entry_t));
@@ -473,21 +507,29 @@ ngx_registry_entry_create(ngx_registry_mirror_t *mirror,
         return NULL;
     }
 
-    key = ngx_registry_row_key(members->row);
+    entry->members = members;
 
-    if (ngx_registry_hash_insert(&mirror->keys, &entry->node,
-                                 ngx_registry_hash_bytes(key.data, key.len, 0))
-        != NGX_OK)
-    {
+    if (ngx_registry_entry_index(mirror, entry) != NGX_OK) {
         ngx_free(entry);
         return NULL;
     }
 
-    entry->members = members;
-
     ngx_queue_insert_tail(&mirror->entries, &entry->queue);
 
     return entry;
+}
+
+
+static ngx_int_t
+ngx_registry_entry_index(ngx_registry_mirror_t *mirror,
+    ngx_registry_entry_t *entry)
+{
+    ngx_str_t  key;
+
+    key = ngx_registry_row_key(entry->members->row);
+
+    return ngx_registry_hash_insert(&mirror->keys, &entry->node,
+                                ngx_registry_hash_bytes(key.data, key.len, 0));
 }
 
 
@@ -497,7 +539,9 @@ static void
 ngx_registry_entry_replace(ngx_registry_mirror_t *mirror,
     ngx_registry_entry_t *entry, ngx_registry_member_t *members)
 {
+    ngx_uint_t              i, n;
     ngx_registry_hash_t     old;
+    ngx_registry_former_t  *formers;
     ngx_registry_member_t  *member, *next, *survivor, **link;
 
     member = entry->members;
@@ -509,35 +553,35 @@ ngx_registry_entry_replace(ngx_registry_mirror_t *mirror,
         return;
     }
 
+    for (n = 1; member->next; n++) {
+        member = member->next;
+    }
+
     /* without memory for the index, nobody survives, which is still right */
 
     ngx_memzero(&old, sizeof(ngx_registry_hash_t));
 
-    for ( /* void */ ; member; member = member->next) {
-        (void) ngx_registry_hash_insert(&old, &member->node,
-                                        ngx_registry_address_hash(member->row));
-        member->survives = 0;
-    }
+    formers = malloc(n * sizeof(ngx_registry_former_t));
+    n = 0;
 
-    for (member = members; member; member = member->next) {
-        member->predecessor = ngx_registry_entry_survivor(&old, member->row);
-    }
+    for (member = entry->members; member; member = member->next) {
 
-    ngx_registry_hash_free(&old);
-
-    for (member = entry->members; member; member = next) {
-        next = member->next;
-
-        if (!member->survives) {
+        if (formers == NULL) {
             ngx_registry_member_retire(mirror, member);
+            continue;
         }
+
+        formers[n].member = member;
+
+        (void) ngx_registry_hash_insert(&old, &formers[n++].node,
+                                        ngx_registry_address_hash(member->row));
     }
 
     link = &entry->members;
 
     for (member = members; member; member = next) {
         next = member->next;
-        survivor = member->predecessor;
+        survivor = ngx_registry_entry_survivor(&old, member->row);
 
         if (survivor) {
             ngx_registry_member_renew(mirror, survivor, member,
@@ -554,12 +598,22 @@ ngx_registry_entry_replace(ngx_registry_mirror_t *mirror,
     }
 
     *link = NULL;
+
+    for (i = 0; i < n; i++) {
+        if (formers[i].member) {
+            ngx_registry_member_retire(mirror, formers[i].member);
+        }
+    }
+
+    ngx_registry_hash_free(&old);
+    ngx_free(formers);
 }
 
 
 static ngx_registry_member_t *
 ngx_registry_entry_survivor(ngx_registry_hash_t *old, ngx_registry_row_t *row)
 {
+    ngx_registry_former_t     *former;
     ngx_registry_member_t     *member;
     ngx_registry_hash_node_t  *node;
 
@@ -567,11 +621,12 @@ ngx_registry_entry_survivor(ngx_registry_hash_t *old, ngx_registry_row_t *row)
          node;
          node = ngx_registry_hash_next(node))
     {
-        member = ngx_registry_container(node, ngx_registry_member_t, node);
+        former = ngx_registry_container(node, ngx_registry_former_t, node);
+        member = former->member;
 
         if (ngx_registry_address_equal(member->row, row)) {
             ngx_registry_hash_remove(old, node);
-            member->survives = 1;
+            former->member = NULL;
             return member;
         }
     }

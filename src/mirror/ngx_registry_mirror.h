@@ -65,6 +65,7 @@ typedef enum {
     NGX_REGISTRY_LEFT,
     NGX_REGISTRY_EXCLUDED,
     NGX_REGISTRY_RESTATED,       /* a member went from one state to another */
+    NGX_REGISTRY_ABRIDGED,       /* its entry's key or metadata is */
     NGX_REGISTRY_PERMANENT       /* and it has ephemeral neighbours */
 } ngx_registry_report_e;
 
@@ -144,15 +145,11 @@ typedef struct {
 } ngx_registry_tallies_t;
 
 
-/* one address of an entry; its key, host and port never change */
+/* one address of an entry; its host and port never change */
 
 struct ngx_registry_member_s {
     ngx_registry_row_t         *row;
     ngx_registry_member_t      *next;
-
-    /* used only while its entry is being replaced */
-    ngx_registry_hash_node_t    node;
-    ngx_registry_member_t      *predecessor;
 
     ngx_queue_t                 queue;      /* in one queue, or in none */
 
@@ -177,7 +174,6 @@ struct ngx_registry_member_s {
     unsigned                    founder:1;  /* of the first listing */
     unsigned                    counted:1;  /* in "nephemeral" */
     unsigned                    warned:1;
-    unsigned                    survives:1;
     unsigned                    adopted:1;  /* and it had a health verdict */
     unsigned                    unchecked:1;
     unsigned                    hopeful:1;  /* in a tally */
@@ -445,6 +441,12 @@ void ngx_registry_member_judged(ngx_registry_member_t *member,
 ngx_int_t ngx_registry_members_parse(ngx_registry_mirror_t *mirror,
     ngx_registry_item_t *item, ngx_uint_t flags, ngx_registry_member_t **list);
 void ngx_registry_members_free(ngx_registry_member_t *list);
+
+/* these write to buf, which has room for the longest key or metadata */
+ngx_int_t ngx_registry_abridge_key(ngx_registry_policy_t *policy,
+    ngx_str_t *key, u_char *buf);
+void ngx_registry_abridge_meta(ngx_registry_policy_t *policy, ngx_str_t *meta,
+    size_t room, u_char *buf);
 
 void ngx_registry_age_observe(ngx_registry_mirror_t *mirror,
     ngx_registry_row_t *row, ngx_registry_row_t *old, ngx_uint_t restored);

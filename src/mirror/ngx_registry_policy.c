@@ -183,3 +183,26 @@ ngx_registry_path_covers(ngx_str_t *path, ngx_str_t *key)
            || key->data[path->len] == '/'
            || path->data[path->len - 1] == '/';
 }
+
+
+ngx_str_t
+ngx_registry_path_service(ngx_str_t *path, ngx_str_t *key)
+{
+    u_char     *p, *last;
+    ngx_str_t   service;
+
+    service.len = 0;
+    service.data = key->data;
+
+    if (key->len == path->len || !ngx_registry_path_covers(path, key)) {
+        return service;
+    }
+
+    service.data += path->len + (path->data[path->len - 1] != '/');
+    last = key->data + key->len;
+
+    p = ngx_strlchr(service.data, last, '/');
+    service.len = (p ? p : last) - service.data;
+
+    return service;
+}

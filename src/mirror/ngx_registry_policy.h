@@ -91,5 +91,8 @@ ngx_uint_t ngx_registry_ip_loopback(ngx_registry_ip_t *ip);
 /* whether the key is the path itself or lies below "path/" */
 ngx_uint_t ngx_registry_path_covers(ngx_str_t *path, ngx_str_t *key);
 
+/* the first part of the key below the path; it is empty if there is none */
+ngx_str_t ngx_registry_path_service(ngx_str_t *path, ngx_str_t *key);
+
 
 #endif /* _NGX_REGISTRY_POLICY_H_INCLUDED_ */

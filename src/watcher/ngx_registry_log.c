@@ -36,6 +36,7 @@ static const char  *ngx_registry_log_sums[] = {
     [NGX_REGISTRY_JOINED] = "members joined",
     [NGX_REGISTRY_LEFT] = "members left",
     [NGX_REGISTRY_RESTATED] = "members changed their state",
+    [NGX_REGISTRY_ABRIDGED] = "entries were abridged",
     [NGX_REGISTRY_PERMANENT] = "members are permanent among ephemeral ones",
     [NGX_REGISTRY_LINE_STRANGER] = "unknown entries were removed",
     [NGX_REGISTRY_LINE_LOOKUP] = "names could not be resolved",
@@ -155,6 +156,11 @@ ngx_registry_log_verdict(u_char *p, u_char *last, ngx_registry_row_t *row,
 
     case NGX_REGISTRY_RESTATED:
         return ngx_slprintf(p, last, " is now %V", state);
+
+    case NGX_REGISTRY_ABRIDGED:
+        return ngx_slprintf(p, last, " is one of too many addresses in an "
+                            "entry to give each all of its key and metadata, "
+                            "which are abridged");
 
     case NGX_REGISTRY_PERMANENT:
         return ngx_slprintf(p, last, " is permanent among ephemeral ones, and "
