@@ -7,10 +7,13 @@
 #include <table/ngx_registry_writer.h>
 
 
-static ngx_registry_row_t *ngx_registry_writer_alloc(ngx_registry_zone_t *zone,
+static ngx_uint_t ngx_registry_writer_greedy(ngx_registry_writer_t *writer,
     ngx_registry_row_t *row);
-static void ngx_registry_writer_free(ngx_registry_zone_t *zone,
+static ngx_registry_row_t *ngx_registry_writer_alloc(
+    ngx_registry_writer_t *writer, ngx_registry_row_t *row);
+static void ngx_registry_writer_free(ngx_registry_writer_t *writer,
     ngx_registry_row_t *row);
+static size_t ngx_registry_writer_rounded(size_t size);
 static ngx_int_t ngx_registry_writer_new_slot(ngx_registry_writer_t *writer);
 static void ngx_registry_writer_store(ngx_registry_writer_t *writer,
     ngx_uint_t n, ngx_registry_row_t *row);
@@ -35,6 +38,11 @@ ngx_registry_writer_init_locked(ngx_registry_writer_t *writer,
 
     writer->zone = zone;
     writer->table = table;
+    writer->used = 0;
+    writer->excluded = 0;
+
+    zone->nwriters++;
+    zone->used += ngx_registry_writer_rounded(sizeof(ngx_registry_table_t));
 
     ngx_registry_buf_init(&writer->vacant, sizeof(uint32_t)
                           * (NGX_REGISTRY_FIRST_CHUNK << NGX_REGISTRY_CHUNKS));
@@ -49,7 +57,11 @@ ngx_registry_writer_put_locked(ngx_registry_writer_t *writer, ngx_int_t *slot,
 {
     ngx_registry_row_t  *old, *copy;
 
-    old = (*slot == -1) ? NULL : ngx_registry_writer_slot(writer, *slot)->row;
+    old = ngx_registry_writer_row(writer, *slot);
+
+    if (old == NULL && ngx_registry_writer_greedy(writer, row)) {
+        return NGX_DECLINED;
+    }
 
     if (old && ngx_registry_row_equal(old, row)) {
         old->heartbeat = row->heartbeat;
@@ -57,11 +69,11 @@ ngx_registry_writer_put_locked(ngx_registry_writer_t *writer, ngx_int_t *slot,
         return NGX_DONE;
     }
 
-    copy = ngx_registry_writer_alloc(writer->zone, row);
+    copy = ngx_registry_writer_alloc(writer, row);
 
     if (copy == NULL && old && ngx_registry_row_reroutes(old, row)) {
         ngx_registry_writer_remove_locked(writer, slot);
-        copy = ngx_registry_writer_alloc(writer->zone, row);
+        copy = ngx_registry_writer_alloc(writer, row);
     }
 
     if (copy == NULL) {
@@ -72,7 +84,7 @@ ngx_registry_writer_put_locked(ngx_registry_writer_t *writer, ngx_int_t *slot,
         *slot = ngx_registry_writer_new_slot(writer);
 
         if (*slot == -1) {
-            ngx_registry_writer_free(writer->zone, copy);
+            ngx_registry_writer_free(writer, copy);
             return NGX_DECLINED;
         }
     }
@@ -106,6 +118,13 @@ ngx_registry_writer_remove_locked(ngx_registry_writer_t *writer,
 }
 
 
+ngx_registry_row_t *
+ngx_registry_writer_row(ngx_registry_writer_t *writer, ngx_int_t slot)
+{
+    return (slot == -1) ? NULL : ngx_registry_writer_slot(writer, slot)->row;
+}
+
+
 void
 ngx_registry_writer_ready_locked(ngx_registry_writer_t *writer,
     ngx_uint_t ready)
@@ -136,14 +155,48 @@ ngx_registry_writer_publish_locked(ngx_registry_writer_t *writer)
 }
 
 
+/* whether one more row would take what is kept for the other tables */
+
+static ngx_uint_t
+ngx_registry_writer_greedy(ngx_registry_writer_t *writer,
+    ngx_registry_row_t *row)
+{
+    size_t                size, part;
+    ngx_registry_zone_t  *zone;
+
+    zone = writer->zone;
+
+    if (zone->nwriters == 1) {
+        return 0;
+    }
+
+    size = ngx_registry_row_size(row);
+    part = zone->registry->zone_size / 16;
+
+    if (row->reason != NGX_REGISTRY_ADMITTED
+        && writer->excluded + size > part / zone->nwriters
+        && zone->excluded + size > 3 * part)
+    {
+        return 1;
+    }
+
+    return writer->used + size > zone->capacity / zone->nwriters
+           && zone->used + size + ngx_registry_zone_reserve(zone)
+              > zone->capacity;
+}
+
+
 /* excluded rows get half of the zone at most, lest they crowd members out */
 
 static ngx_registry_row_t *
-ngx_registry_writer_alloc(ngx_registry_zone_t *zone, ngx_registry_row_t *row)
+ngx_registry_writer_alloc(ngx_registry_writer_t *writer,
+    ngx_registry_row_t *row)
 {
-    size_t               size, excluded;
-    ngx_registry_row_t  *copy;
+    size_t                size, excluded;
+    ngx_registry_row_t   *copy;
+    ngx_registry_zone_t  *zone;
 
+    zone = writer->zone;
     size = ngx_registry_row_size(row);
 
     /* the allocator rounds a size up, to less than twice */
@@ -159,7 +212,11 @@ ngx_registry_writer_alloc(ngx_registry_zone_t *zone, ngx_registry_row_t *row)
         return NULL;
     }
 
+    zone->used += ngx_registry_writer_rounded(size);
     zone->excluded += excluded;
+
+    writer->used += ngx_registry_writer_rounded(size);
+    writer->excluded += excluded;
 
     ngx_memcpy(copy, row, size);
 
@@ -168,19 +225,45 @@ ngx_registry_writer_alloc(ngx_registry_zone_t *zone, ngx_registry_row_t *row)
 
 
 static void
-ngx_registry_writer_free(ngx_registry_zone_t *zone, ngx_registry_row_t *row)
+ngx_registry_writer_free(ngx_registry_writer_t *writer, ngx_registry_row_t *row)
 {
+    size_t  size;
+
+    size = ngx_registry_row_size(row);
+
+    writer->zone->used -= ngx_registry_writer_rounded(size);
+    writer->used -= ngx_registry_writer_rounded(size);
+
     if (row->reason != NGX_REGISTRY_ADMITTED) {
-        zone->excluded -= ngx_registry_row_size(row);
+        writer->zone->excluded -= size;
+        writer->excluded -= size;
     }
 
-    ngx_slab_free_locked(zone->pool, row);
+    ngx_slab_free_locked(writer->zone->pool, row);
+}
+
+
+/* the allocator gives a power of two, or whole pages */
+
+static size_t
+ngx_registry_writer_rounded(size_t size)
+{
+    size_t  rounded;
+
+    if (size > ngx_pagesize / 2) {
+        return ngx_align(size, ngx_pagesize);
+    }
+
+    for (rounded = 8; rounded < size; rounded *= 2) { /* void */ }
+
+    return rounded;
 }
 
 
 static ngx_int_t
 ngx_registry_writer_new_slot(ngx_registry_writer_t *writer)
 {
+    size_t                 size;
     uint32_t               vacant;
     ngx_uint_t             n, k;
     ngx_registry_slot_t   *chunk;
@@ -204,11 +287,14 @@ ngx_registry_writer_new_slot(ngx_registry_writer_t *writer)
             }
         }
 
-        chunk = ngx_slab_calloc_locked(writer->zone->pool,
-                 (NGX_REGISTRY_FIRST_CHUNK * sizeof(ngx_registry_slot_t)) << k);
+        size = (NGX_REGISTRY_FIRST_CHUNK * sizeof(ngx_registry_slot_t)) << k;
+
+        chunk = ngx_slab_calloc_locked(writer->zone->pool, size);
         if (chunk == NULL) {
             return -1;
         }
+
+        writer->zone->used += size;
 
         ngx_registry_store_barrier();
         table->chunks[k] = chunk;
@@ -260,7 +346,7 @@ ngx_registry_writer_store(ngx_registry_writer_t *writer, ngx_uint_t n,
     }
 
     if (old) {
-        ngx_registry_writer_free(writer->zone, old);
+        ngx_registry_writer_free(writer, old);
     }
 }
 

@@ -21,6 +21,9 @@ typedef struct {
     ngx_registry_t        *registry;
     ngx_slab_pool_t       *pool;
     ngx_registry_root_t   *root;
+    ngx_uint_t             nwriters;
+    size_t                 capacity;
+    size_t                 used;       /* as the allocator rounds sizes */
     size_t                 excluded;   /* bytes in rows that are no members */
 } ngx_registry_zone_t;
 
@@ -29,8 +32,15 @@ typedef struct {
     ngx_registry_zone_t   *zone;
     ngx_registry_table_t  *table;
     ngx_registry_buf_t     vacant;     /* uint32_t, slots to use again */
+    size_t                 used;       /* by its rows */
+    size_t                 excluded;
     ngx_uint_t             changed;    /* unsigned  changed:1; */
 } ngx_registry_writer_t;
+
+
+/* the room that is left to the tables with less than an equal share */
+
+#define ngx_registry_zone_reserve(zone)  ((zone)->capacity / 32)
 
 
 /* declares the registry's zone */
@@ -67,6 +77,10 @@ ngx_int_t ngx_registry_writer_put_locked(ngx_registry_writer_t *writer,
 
 void ngx_registry_writer_remove_locked(ngx_registry_writer_t *writer,
     ngx_int_t *slot);
+
+/* where the slot's row lies in the zone; NULL if the slot is -1 */
+ngx_registry_row_t *ngx_registry_writer_row(ngx_registry_writer_t *writer,
+    ngx_int_t slot);
 
 /* says whether the rows written so far are a listing or a snapshot */
 void ngx_registry_writer_ready_locked(ngx_registry_writer_t *writer,

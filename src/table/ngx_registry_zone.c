@@ -155,9 +155,12 @@ ngx_registry_zone_clear_locked(ngx_registry_zone_t *zone)
     ngx_registry_store_barrier();
 
     ngx_memzero((void *) zone->root->tables, sizeof(zone->root->tables));
-    zone->excluded = 0;
-
     ngx_registry_zone_format(zone->pool);
+
+    zone->nwriters = 0;
+    zone->capacity = zone->pool->pfree * ngx_pagesize;
+    zone->used = 0;
+    zone->excluded = 0;
 }
 
 

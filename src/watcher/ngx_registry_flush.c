@@ -17,6 +17,9 @@
 /* the least budget, however many watches share a slice */
 #define NGX_REGISTRY_FLUSH_LEAST  256
 
+/* the pause after making room was of no use */
+#define NGX_REGISTRY_SHARE_AGAIN  (60 * 1000)
+
 #define ngx_registry_watch_ctx_at(q)                                          \
     ngx_queue_data(q, ngx_registry_watch_ctx_t, queue)
 
@@ -33,6 +36,8 @@ static ngx_int_t ngx_registry_flush_queue_locked(ngx_registry_watch_ctx_t *wctx,
 static ngx_int_t ngx_registry_flush_gone_locked(ngx_registry_watch_ctx_t *wctx);
 static ngx_int_t ngx_registry_flush_backlog_locked(
     ngx_registry_watch_ctx_t *wctx, ngx_queue_t *backlog);
+static ngx_int_t ngx_registry_flush_share_locked(
+    ngx_registry_watch_ctx_t *wctx);
 static ngx_int_t ngx_registry_flush_member_locked(
     ngx_registry_watch_ctx_t *wctx, ngx_registry_member_t *member);
 static void ngx_registry_flush_busy_locked(ngx_registry_watch_ctx_t *wctx);
@@ -174,6 +179,7 @@ ngx_registry_flush_locked(ngx_registry_link_ctx_t *lctx)
     ngx_registry_watch_ctx_t  *wctx;
 
     lctx->writing = 0;
+    lctx->largest = NULL;
 
     for (q = ngx_queue_head(&lctx->dirty); q != &lctx->dirty; q = next) {
         next = ngx_queue_next(q);
@@ -234,6 +240,10 @@ ngx_registry_flush_members_locked(ngx_registry_watch_ctx_t *wctx)
     }
 
     rc = ngx_registry_flush_backlog_locked(wctx, &wctx->unwritten);
+
+    if (rc == NGX_DECLINED) {
+        rc = ngx_registry_flush_share_locked(wctx);
+    }
 
     if (rc == NGX_OK) {
         rc = ngx_registry_flush_backlog_locked(wctx, &wctx->unlisted);
@@ -324,6 +334,46 @@ ngx_registry_flush_backlog_locked(ngx_registry_watch_ctx_t *wctx,
     }
 
     return NGX_OK;
+}
+
+
+/* the room that is made is filled at once, before its last owner can */
+
+static ngx_int_t
+ngx_registry_flush_share_locked(ngx_registry_watch_ctx_t *wctx)
+{
+    size_t      used;
+    ngx_int_t   rc;
+    ngx_uint_t  whole, in_vain;
+
+    if (wctx->thwarted
+        && ngx_current_msec - wctx->thwarted < NGX_REGISTRY_SHARE_AGAIN)
+    {
+        return NGX_DECLINED;
+    }
+
+    whole = wctx->lctx->zone.root->generation & 1;
+    in_vain = 0;
+
+    while (ngx_registry_share_room_locked(wctx) == NGX_OK) {
+        used = wctx->writer.used;
+
+        wctx->mirror.budget = NGX_REGISTRY_UNLIMITED;
+
+        rc = ngx_registry_flush_backlog_locked(wctx, &wctx->unwritten);
+
+        in_vain = (wctx->writer.used == used);
+
+        if (rc == NGX_OK || (!in_vain && !whole)) {
+            wctx->mirror.budget = whole ? NGX_REGISTRY_UNLIMITED
+                                        : NGX_REGISTRY_FLUSH_LEAST;
+            return (rc == NGX_OK) ? NGX_OK : NGX_AGAIN;
+        }
+    }
+
+    wctx->thwarted = in_vain ? ngx_current_msec : 0;
+
+    return NGX_DECLINED;
 }
 
 

@@ -104,6 +104,7 @@ typedef struct {
     ngx_queue_t                unwritten;  /* members that did not fit */
     ngx_queue_t                unlisted;   /* excluded ones that did not */
     ngx_uint_t                 nunwritten;
+    ngx_msec_t                 thwarted;   /* when making room did not help */
 
     /* the second of each is for those that are known to fail */
     ngx_registry_quota_t       lookups[2];
@@ -152,6 +153,7 @@ struct ngx_registry_link_ctx_s {
     ngx_uint_t                 nwatches;
     ngx_uint_t                 nunwritten;
     ngx_queue_t                dirty;      /* watches */
+    ngx_registry_watch_ctx_t  *largest;    /* in the zone; NULL: not known */
 
     ngx_registry_state_e       state;
     ngx_registry_phase_e       phase;
@@ -212,6 +214,9 @@ ngx_int_t ngx_registry_link_rewrite(ngx_registry_link_ctx_t *lctx);
 /* notes whether the member waits for room in the zone */
 void ngx_registry_flush_count(ngx_registry_watch_ctx_t *wctx,
     ngx_registry_member_t *member, ngx_uint_t unwritten);
+
+/* takes rows of a much larger watch out of the zone; NGX_DECLINED if none is */
+ngx_int_t ngx_registry_share_room_locked(ngx_registry_watch_ctx_t *wctx);
 
 
 void ngx_registry_items_init(ngx_registry_items_t *items);
