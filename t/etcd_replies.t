@@ -229,6 +229,36 @@ for my $ending (sort keys %endings) {
     };
 }
 
+# Every entry that is asked for exists once it was put, but has no lease.
+scenario 'a server that never shows an entry as its owner wrote it' => sub {
+    my $store = temp_dir('keys');
+
+    my $fake = fake_http(sub ($request, $) {
+        my $step = decode_json($request->{body})->{success}[0];
+        my ($put, $range) = $step->@{qw(request_put request_range)};
+        my $key = ($put // $range // return [ 200,
+            { header => $HEADER, ID => '7', TTL => '2' } ])->{key};
+        my $file = "$store/" . unpack 'H*', $key;
+        my $kvs = [ -e $file ? { key => $key, create_revision => '3' } : () ];
+
+        write_file($file) if $put;
+
+        return [ 200, { header => $HEADER,
+            responses => [ { response_range => { kvs => $kvs } } ] } ];
+    });
+
+    my $nginx = nginx(main => 'registry main etcd { server ' . $fake->url
+            . '; announce /fleet address=:1; }');
+
+    wait_until('there have been ten rounds', sub {
+        10 <= grep { $_->{path} =~ /keepalive/ } $fake->requests;
+    });
+
+    is scalar(() = glob "$store/*"), 2, 'gets two keys';
+    $nginx->logs(qr/"\/fleet\/": the registry shows two keys in a row/,
+        'and is named as the cause');
+};
+
 scenario 'later pages ask for the revision of the first' => sub {
     my $page = sub ($socket, $request) {
         my $first = !decode_json($request->{body})->{revision};

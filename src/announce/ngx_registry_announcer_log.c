@@ -142,6 +142,13 @@ ngx_registry_announcer_sighting_locked(ngx_registry_announcer_t *ann)
         break;
 
     case NGX_REGISTRY_FOREIGN:
+        if (post->moved) {
+            ngx_registry_announcer_text(&ann->error, "the registry shows two "
+                                        "keys in a row as another session's");
+            ngx_registry_announcer_refusal_locked(ann);
+            break;
+        }
+
         ngx_registry_announcer_log(ann, NGX_LOG_WARN,
                                    "\"%V\" is not this session's, and is left "
                                    "alone", key);

@@ -81,6 +81,8 @@ ngx_registry_round_assign(ngx_registry_round_t *round)
         post->election = (line->name.len != 0);
         post->attempted = 0;
         post->unanswered = 0;
+        post->creations = 0;
+        post->moved = 0;
         post->path_len = line->path.len;
 
         ngx_memcpy(post->path, line->path.data, line->path.len);
@@ -137,6 +139,7 @@ ngx_registry_round_next(ngx_registry_round_t *round)
     if (round->op == NGX_REGISTRY_OP_CREATE) {
         round->post->attempted = 1;
         round->post->unanswered++;
+        round->post->creations++;
         round->created = 1;
     }
 
@@ -162,6 +165,13 @@ ngx_registry_round_choose(ngx_registry_round_t *round)
     }
 
     if (ledger->ending || ngx_registry_round_spent(round)) {
+        ngx_registry_ledger_end(ledger);
+        return NGX_REGISTRY_OP_END;
+    }
+
+    if (round->follows == NGX_REGISTRY_OP_CREATE
+        && round->post->creations == NGX_REGISTRY_MAX_CREATIONS)
+    {
         ngx_registry_ledger_end(ledger);
         return NGX_REGISTRY_OP_END;
     }
@@ -335,6 +345,7 @@ ngx_registry_round_apply(ngx_registry_round_t *round,
 
     case NGX_REGISTRY_OP_CREATE:
         round->post->unanswered--;
+        round->post->creations -= !done;
         round->follows = done ? NGX_REGISTRY_OP_READ : NGX_REGISTRY_OP_NONE;
         break;
 
@@ -401,6 +412,7 @@ ngx_registry_round_read(ngx_registry_round_t *round,
 
     case NGX_REGISTRY_OWNED:
     case NGX_REGISTRY_LEADING:
+        post->moved = 0;
         post->term = outcome->term;
         post->deadline = ledger->renewed
                          + ledger->ticket.ttl / 100 * round->trust;
@@ -428,7 +440,8 @@ ngx_registry_round_read(ngx_registry_round_t *round,
         if (post->election) {
             ngx_registry_ledger_end(ledger);
 
-        } else {
+        } else if (!post->moved) {
+            post->moved = 1;
             post->serial = ++ledger->serial;
         }
 
@@ -469,6 +482,8 @@ ngx_registry_ledger_clear(ngx_registry_ledger_t *ledger)
 
         post->attempted = 0;
         post->unanswered = 0;
+        post->creations = 0;
+        post->moved = 0;
 
         if (post->line == 0) {
             post->serial = 0;

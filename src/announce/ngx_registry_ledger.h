@@ -24,6 +24,9 @@
 /* those of the last configuration may still have to be withdrawn */
 #define NGX_REGISTRY_POSTS          (2 * NGX_REGISTRY_MAX_LINES)
 
+/* whatever a registry answers, a session leaves no more entries for a line */
+#define NGX_REGISTRY_MAX_CREATIONS  16
+
 /* a whole key must fit in 256 characters, the width of MySQL's column */
 #define NGX_REGISTRY_MAX_POST_PATH  200
 #define NGX_REGISTRY_MAX_POST_KEY   256
@@ -103,6 +106,12 @@ typedef struct {
 
     /* creations that the registry may yet carry out */
     ngx_uint_t              unanswered;
+
+    /* those in this session that it has not refused */
+    ngx_uint_t              creations;
+
+    /* its last key was another's, and this one was not yet seen as its own */
+    ngx_uint_t              moved;
 
     size_t                  path_len;
     u_char                  path[NGX_REGISTRY_MAX_POST_PATH];

@@ -234,6 +234,72 @@ a_foreign_entry_is_not_touched(void **state)
 }
 
 
+/* how often one announcement is created in a session, in 100 rounds at most */
+
+static ngx_uint_t
+creations(ngx_registry_answer_e created, ngx_registry_answer_e then,
+    ngx_registry_answer_e later)
+{
+    ngx_uint_t             i, n, serial;
+    ngx_registry_op_e      op;
+    ngx_registry_answer_e  read;
+
+    (void) blank(NULL);
+
+    n = 0;
+    serial = 0;
+
+    for (i = 0; i < 100; i++) {
+        start(1, 1);
+        read = later;
+
+        while ((op = ngx_registry_round_next(&watcher))) {
+
+            if (op == NGX_REGISTRY_OP_END) {
+                return n;
+            }
+
+            if (op == NGX_REGISTRY_OP_CREATE) {
+                n++;
+                serial = watcher.post->serial;
+                read = then;
+                answer(created);
+
+            } else if (op == NGX_REGISTRY_OP_READ) {
+                answer(serial == watcher.post->serial ? read
+                                                      : NGX_REGISTRY_ABSENT);
+            } else {
+                answer(NGX_REGISTRY_DONE);
+            }
+        }
+    }
+
+    return n;
+}
+
+
+static void
+no_answers_make_a_flood(void **state)
+{
+    ngx_registry_answer_e  then, later;
+
+    for (then = NGX_REGISTRY_ABSENT; then <= NGX_REGISTRY_OWNED; then++) {
+        for (later = NGX_REGISTRY_ABSENT; later <= NGX_REGISTRY_OWNED; later++)
+        {
+            assert_in_range(creations(NGX_REGISTRY_DONE, then, later), 1, 16);
+        }
+    }
+
+    assert_int_equal(creations(NGX_REGISTRY_DONE, NGX_REGISTRY_FOREIGN,
+                               NGX_REGISTRY_FOREIGN), 2);
+
+    /* a refusal leaves nothing behind, and is no reason to end the session */
+
+    assert_int_equal(creations(NGX_REGISTRY_REFUSED, NGX_REGISTRY_ABSENT,
+                               NGX_REGISTRY_ABSENT), 100);
+}
+
+
 static void
 a_refused_removal_ends_the_session(void **state)
 {
@@ -335,6 +401,7 @@ main(void)
         cmocka_unit_test_setup(a_new_watcher_goes_on, leading),
         cmocka_unit_test_setup(changed_lines_are_replaced_in_order, leading),
         cmocka_unit_test_setup(a_foreign_entry_is_not_touched, leading),
+        cmocka_unit_test(no_answers_make_a_flood),
         cmocka_unit_test_setup(a_refused_removal_ends_the_session, leading),
         cmocka_unit_test_setup(leaving_deposes_before_it_asks, leading),
         cmocka_unit_test_setup(a_blind_end_follows_confirmed_removals, leading),
