@@ -63,10 +63,39 @@ scenario 'a listing of many pages, while keys change' => sub {
 
     $etcd->del_prefix('/api/');
     eventually sub { scalar $nginx->members('api')->@* }, 0,
-        'one message of 11 megabytes removes all', 120;
+        'one message removes all', 120;
 
     is registry_field($nginx, 'reconnects')->(), 0, 'on one link';
     is watch_field($nginx, 'last_error')->(), undef, 'with no error';
 };
+
+for my $when (qw(before after)) {
+    scenario "one deletion of many keys, put $when the listing" => sub {
+        my $etcd = etcd();
+        my @keys = map { ("/api/$_" => address($_)) } 1 .. 1000;
+
+        $etcd->put_many(@keys) if $when eq 'before';
+
+        my $nginx = etcd_proxy($etcd->url, timeout => '60s')->listed;
+        my $count = sub { scalar $nginx->members('api')->@* };
+
+        $etcd->put_many(@keys) if $when eq 'after';
+        eventually $count, 1000, 'all are members';
+
+        $etcd->put('/api/last', $one);
+        eventually $count, 1001, 'and are followed';
+
+        my $reads = $etcd->metric('etcd_mvcc_range_total');
+
+        $etcd->del_prefix('/api/');
+        eventually $count, 0, 'all leave';
+
+        cmp_ok $etcd->metric('etcd_mvcc_range_total') - $reads, '<', 100,
+            'etcd does not look each one up';
+        $nginx->logs(qr/member 127\.1\.\d+\.\d+:9 left/,
+            'a removal has the previous address all the same');
+        is registry_field($nginx, 'reconnects')->(), 0, 'on one link';
+    };
+}
 
 done_testing();

@@ -40,10 +40,11 @@ on_entry(void *data, ngx_registry_etcd_message_t *message,
     int64_t  facts[] = {
         entry->item.created, entry->modified, entry->item.ephemeral,
         entry->item.too_large, entry->event, entry->deleted,
-        entry->previous.data != NULL
+        entry->previous.data != NULL, entry->lease, entry->long_key
     };
 
     require(entry->item.key.len > 0);
+    require(entry->item.key.len <= NGX_REGISTRY_LONG_KEY);
     require(entry->item.value.len <= NGX_REGISTRY_MAX_VALUE);
     require(entry->previous.data || entry->previous.len == 0);
     require(message->entries == ++outcome->entries);

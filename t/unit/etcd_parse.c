@@ -15,6 +15,7 @@
 
 
 static char                         story[1024];
+static u_char                       long_key[NGX_REGISTRY_LONG_KEY];
 static const char                  *refusal;
 static ngx_uint_t                   entries;
 static ngx_registry_etcd_parser_t  *parser;
@@ -39,6 +40,11 @@ on_entry(void *data, ngx_registry_etcd_message_t *message,
     ngx_registry_etcd_entry_t *e)
 {
     entries++;
+
+    if (e->long_key) {
+        assert_int_equal(e->item.key.len, NGX_REGISTRY_LONG_KEY);
+        ngx_memcpy(long_key, e->item.key.data, e->item.key.len);
+    }
 
     tell("%s %.*s=%.*s", e->deleted ? "delete" : e->event ? "put" : "item",
          (int) e->item.key.len, e->item.key.data,
@@ -154,6 +160,17 @@ a_page(void **state)
 
 
 static void
+a_transaction(void **state)
+{
+    reads("{\"header\":{\"revision\":\"7\"},\"succeeded\":true,\"responses\":["
+          "{\"response_range\":{\"header\":{\"revision\":\"6\"}}},"
+          "{\"response_range\":{\"kvs\":[{\"key\":\"L2E=\",\"lease\":\"5\"}],"
+          "\"more\":true}}]}",
+          "item /a= 0/0 leased; @7 id 0. ");
+}
+
+
+static void
 a_stream(void **state)
 {
     reads("{\"result\":{\"watch_id\":\"1\",\"created\":true}}\n"
@@ -234,6 +251,66 @@ large_values_harm_nobody(void **state)
 }
 
 
+/* the digest of a key of slashes, the first escaped, with one other digit */
+
+static uint64_t
+stand_in(size_t size, size_t odd, size_t piece)
+{
+    size_t    i;
+    u_char   *key;
+    uint64_t  digest;
+
+    key = malloc(size + 2);
+    assert_non_null(key);
+
+    ngx_memset(key, '/', size + 2);
+    ngx_memcpy(key, "\"\\", 2);
+    key[odd] = 'A';
+
+    assert_int_equal(start(NULL), 0);
+    assert_null(feed("{\"kvs\":[{\"key\":"));
+
+    key[size + 1] = '"';
+
+    for (i = 0; i < size + 2; i += piece) {
+        assert_null(ngx_registry_etcd_parser_feed(parser, key + i,
+                                                  ngx_min(piece, size + 2 - i)));
+    }
+
+    assert_null(feed("},{\"key\":\"L2I=\"}]}"));
+    assert_int_equal(entries, 2);
+
+    for (i = 0; i < NGX_REGISTRY_KEY_HEAD; i++) {
+        assert_int_equal(long_key[i], 0xff);
+    }
+
+    free(key);
+
+    ngx_memcpy(&digest, long_key + i, sizeof(digest));
+
+    return digest;
+}
+
+
+static void
+a_long_key_has_a_stand_in(void **state)
+{
+    size_t    size;
+    uint64_t  digest;
+
+    for (size = 8001; size < 30000000; size = (size - 1) * 50 + 1) {
+        digest = stand_in(size, size, 16384);
+
+        assert_int_equal(stand_in(size, size, 1000), digest);
+        assert_int_equal(stand_in(size, size, size + 2), digest);
+
+        assert_int_not_equal(stand_in(size, size - 1, 16384), digest);
+        assert_int_not_equal(stand_in(size, 6000, 16384),
+                             stand_in(size, 6001, 16384));
+    }
+}
+
+
 static void
 a_long_message_comes_in_batches(void **state)
 {
@@ -289,11 +366,13 @@ main(void)
 {
     const struct CMUnitTest  tests[] = {
         cmocka_unit_test(a_page),
+        cmocka_unit_test(a_transaction),
         cmocka_unit_test(a_stream),
         cmocka_unit_test(errors_of_each_version),
         cmocka_unit_test(what_is_not_a_message),
         cmocka_unit_test(half_a_message_gives_no_entry),
         cmocka_unit_test(large_values_harm_nobody),
+        cmocka_unit_test(a_long_key_has_a_stand_in),
         cmocka_unit_test_setup(a_long_message_comes_in_batches, start),
         cmocka_unit_test_setup(nothing_goes_on_for_ever, start),
         cmocka_unit_test(a_handler_stops_it)

@@ -82,11 +82,15 @@ typedef struct {
     int64_t                        revision;
     int64_t                        seen;
 
+    /* in its range; counted only until it is "large" */
+    ngx_uint_t                     keys;
+
     unsigned                       wanted:1;   /* waits for a listing */
     unsigned                       narrow:1;   /* only "path/" may be read */
     unsigned                       warned:1;
     unsigned                       resumed:1;
     unsigned                       retried:1;
+    unsigned                       large:1;
 } ngx_registry_etcd_feed_t;
 
 
@@ -97,6 +101,11 @@ typedef struct {
     int64_t                        revision;   /* of the first page */
     ngx_uint_t                     limit;
     ngx_uint_t                     total;
+
+    /* the long keys whose head is "last": so far, and still to come again */
+    ngx_uint_t                     tied;
+    ngx_uint_t                     skip;
+
     ngx_registry_etcd_message_t    page;       /* zeroed until it is whole */
     ngx_uint_t                     begun;      /* unsigned  begun:1; */
 } ngx_registry_etcd_listing_t;

@@ -46,7 +46,7 @@ ngx_registry_etcd_list_init(ngx_registry_etcd_t *etcd)
 
         ngx_registry_etcd_call_init(etcd, &ls->call, "/v3/kv/range",
                                     ngx_registry_etcd_list_done, ls);
-        ngx_registry_buf_init(&ls->last, NGX_REGISTRY_ETCD_MAX_STRING);
+        ngx_registry_buf_init(&ls->last, NGX_REGISTRY_KEY_HEAD);
     }
 }
 
@@ -140,6 +140,7 @@ ngx_registry_etcd_list_stop(ngx_registry_etcd_listing_t *ls)
     ls->feed = NULL;
     ls->revision = 0;
     ls->total = 0;
+    ls->tied = 0;
     ls->begun = 0;
 }
 
@@ -161,6 +162,14 @@ ngx_registry_etcd_list_page(ngx_registry_etcd_listing_t *ls)
         return;
     }
 
+    /*
+     * Only the head of a long key is kept, so the page starts with all that
+     * share it.  It grows with their number, or each would be read n times.
+     */
+
+    ls->skip = ls->tied;
+    ls->limit = ls->skip + ngx_max(ls->limit, ls->skip);
+
     after.len = ls->last.len;
     after.data = ls->last.data;
 
@@ -181,22 +190,33 @@ ngx_registry_etcd_list_entry(void *data, ngx_registry_etcd_message_t *message,
 {
     ngx_registry_etcd_listing_t  *ls = data;
 
+    size_t                len;
+    ngx_int_t             order;
     ngx_str_t            *key;
     ngx_registry_feed_t  *feed;
 
     key = &entry->item.key;
+    len = ngx_min(key->len, NGX_REGISTRY_KEY_HEAD);
+
+    order = ls->last.len
+            ? ngx_memn2cmp(key->data, ls->last.data, len, ls->last.len) : 1;
 
     if (entry->event || ls->page.revision || message->entries > ls->limit
-        || (ls->last.len
-            && ngx_memn2cmp(key->data, ls->last.data, key->len, ls->last.len)
-               <= 0))
+        || order < 0 || (order == 0 ? !entry->long_key : ls->skip != 0))
     {
         return "the reply is not the page that was asked for";
     }
 
+    if (ls->skip) {
+        ls->skip--;
+        return NULL;
+    }
+
+    ls->tied = (order == 0 ? ls->tied : 0) + entry->long_key;
+
     ngx_registry_buf_reset(&ls->last);
 
-    if (ngx_registry_buf_append(&ls->last, key->data, key->len) != NGX_OK) {
+    if (ngx_registry_buf_append(&ls->last, key->data, len) != NGX_OK) {
         return "out of memory";
     }
 
@@ -268,12 +288,12 @@ ngx_registry_etcd_list_done(ngx_registry_etcd_call_t *call,
         ls->revision = ls->page.revision;
     }
 
+    ls->total += ls->page.entries;
+
     if (!ls->page.more) {
         ngx_registry_etcd_list_end(ls);
         return;
     }
-
-    ls->total += ls->page.entries;
 
     if (ls->total >= NGX_REGISTRY_ETCD_MAX_KEYS) {
         ngx_registry_etcd_list_failed(ls, NGX_REGISTRY_ETCD_RESOURCE_EXHAUSTED,
@@ -341,6 +361,7 @@ ngx_registry_etcd_list_end(ngx_registry_etcd_listing_t *ls)
 
     ef->warned = ef->narrow;
     ef->revision = ls->revision;
+    ef->keys = ls->total;
 
     ngx_registry_etcd_list_begin(ls);
     ngx_registry_feed_list_end(feed);

@@ -21,6 +21,8 @@ typedef enum {
     NGX_REGISTRY_ETCD_RESULT,
     NGX_REGISTRY_ETCD_ERROR,
     NGX_REGISTRY_ETCD_HEADER,
+    NGX_REGISTRY_ETCD_RESPONSE,
+    NGX_REGISTRY_ETCD_RANGE,
     NGX_REGISTRY_ETCD_LISTED,
     NGX_REGISTRY_ETCD_EVENT,
     NGX_REGISTRY_ETCD_KV,
@@ -28,6 +30,7 @@ typedef enum {
 
     NGX_REGISTRY_ETCD_KVS,
     NGX_REGISTRY_ETCD_EVENTS,
+    NGX_REGISTRY_ETCD_RESPONSES,
 
     NGX_REGISTRY_ETCD_KEY,
     NGX_REGISTRY_ETCD_VALUE,
@@ -98,6 +101,8 @@ static int ngx_registry_etcd_enter(ngx_registry_etcd_parser_t *r,
     ngx_registry_etcd_role_e role);
 static int ngx_registry_etcd_read_integer(ngx_registry_etcd_parser_t *r,
     const u_char *p, size_t len);
+static int ngx_registry_etcd_read_key(ngx_registry_etcd_parser_t *r,
+    const u_char *p, size_t len);
 static int ngx_registry_etcd_read_value(ngx_registry_etcd_parser_t *r,
     const u_char *p, size_t len);
 static int ngx_registry_etcd_decode(ngx_registry_etcd_parser_t *r,
@@ -142,6 +147,7 @@ static const ngx_registry_etcd_field_t  ngx_registry_etcd_fields[] = {
     ngx_registry_etcd_field(TOP, "kvs", KVS),
     ngx_registry_etcd_field(TOP, "more", MORE),
     ngx_registry_etcd_field(TOP, "count", COUNT),
+    ngx_registry_etcd_field(TOP, "responses", RESPONSES),
     ngx_registry_etcd_field(TOP, "result", RESULT),
     ngx_registry_etcd_field(TOP, "error", ERROR),
     ngx_registry_etcd_field(RESULT, "header", HEADER),
@@ -151,6 +157,8 @@ static const ngx_registry_etcd_field_t  ngx_registry_etcd_fields[] = {
     ngx_registry_etcd_field(RESULT, "compact_revision", COMPACT_REVISION),
     ngx_registry_etcd_field(RESULT, "cancel_reason", REASON),
     ngx_registry_etcd_field(RESULT, "events", EVENTS),
+    ngx_registry_etcd_field(RESPONSE, "response_range", RANGE),
+    ngx_registry_etcd_field(RANGE, "kvs", KVS),
     ngx_registry_etcd_field(ERROR, "message", REASON),
     ngx_registry_etcd_field(OTHER, "", OTHER)
 };
@@ -265,6 +273,9 @@ ngx_registry_etcd_role(ngx_registry_etcd_parser_t *r)
     case NGX_REGISTRY_ETCD_EVENTS:
         return NGX_REGISTRY_ETCD_EVENT;
 
+    case NGX_REGISTRY_ETCD_RESPONSES:
+        return NGX_REGISTRY_ETCD_RESPONSE;
+
     default:
         return r->next;
     }
@@ -345,8 +356,8 @@ ngx_registry_etcd_on_array(void *data)
 
     role = ngx_registry_etcd_role(data);
 
-    if (role != NGX_REGISTRY_ETCD_OTHER && role != NGX_REGISTRY_ETCD_KVS
-        && role != NGX_REGISTRY_ETCD_EVENTS)
+    if (role != NGX_REGISTRY_ETCD_OTHER
+        && (role < NGX_REGISTRY_ETCD_KVS || role >= NGX_REGISTRY_ETCD_KEY))
     {
         return ngx_registry_etcd_stop(data, ngx_registry_etcd_foreign);
     }
@@ -454,7 +465,7 @@ ngx_registry_etcd_on_string(void *data, const u_char *p, size_t len)
     switch (ngx_registry_etcd_role(r)) {
 
     case NGX_REGISTRY_ETCD_KEY:
-        return ngx_registry_etcd_decode(r, p, len, &k->key, &k->entry.item.key);
+        return ngx_registry_etcd_read_key(r, p, len);
 
     case NGX_REGISTRY_ETCD_VALUE:
     case NGX_REGISTRY_ETCD_PREV_VALUE:
@@ -490,7 +501,7 @@ ngx_registry_etcd_read_integer(ngx_registry_etcd_parser_t *r, const u_char *p,
     size_t len)
 {
     size_t                    i, start;
-    int64_t                  *field, lease;
+    int64_t                  *field;
     uint64_t                  n;
     ngx_registry_etcd_role_e  role;
 
@@ -510,7 +521,7 @@ ngx_registry_etcd_read_integer(ngx_registry_etcd_parser_t *r, const u_char *p,
         break;
 
     case NGX_REGISTRY_ETCD_LEASE:
-        field = &lease;
+        field = &r->current.entry.lease;
         break;
 
     case NGX_REGISTRY_ETCD_REVISION:
@@ -556,6 +567,51 @@ ngx_registry_etcd_read_integer(ngx_registry_etcd_parser_t *r, const u_char *p,
     }
 
     return 1;
+}
+
+
+static int
+ngx_registry_etcd_read_key(ngx_registry_etcd_parser_t *r, const u_char *p,
+    size_t len)
+{
+    size_t                     n;
+    u_char                     head[NGX_REGISTRY_KEY_HEAD / 3 * 4];
+    uint64_t                   digest;
+    ngx_registry_etcd_kept_t  *k;
+
+    k = &r->current;
+    k->entry.long_key = (r->stream.clipped || len > sizeof(head));
+
+    if (!k->entry.long_key) {
+        return ngx_registry_etcd_decode(r, p, len, &k->key, &k->entry.item.key);
+    }
+
+    digest = r->stream.clipped ? r->stream.digest
+                               : ngx_registry_hash_bytes(p, len, 0);
+
+    if (r->stream.clipped) {
+        p = r->stream.string.data + 1;
+    }
+
+    /* of base64's digits, JSON may escape the slash */
+
+    for (n = 0; n < sizeof(head); n++) {
+        p += (r->stream.clipped && *p == '\\');
+        head[n] = *p++;
+    }
+
+    if (!ngx_registry_etcd_decode(r, head, n, &k->key, &k->entry.item.key)) {
+        return 0;
+    }
+
+    if (k->entry.item.key.len != NGX_REGISTRY_KEY_HEAD) {
+        return ngx_registry_etcd_stop(r, ngx_registry_etcd_foreign);
+    }
+
+    k->entry.item.key.len = NGX_REGISTRY_LONG_KEY;
+
+    return ngx_registry_buf_append(&r->bytes, &digest, sizeof(digest)) == NGX_OK
+           || ngx_registry_etcd_stop(r, ngx_registry_etcd_no_memory);
 }
 
 
@@ -607,7 +663,7 @@ ngx_registry_etcd_decode(ngx_registry_etcd_parser_t *r, const u_char *p,
 
     if (rc != NGX_OK) {
         return ngx_registry_etcd_stop(r, r->bytes.overflow
-                                         ? "a key is too long to read"
+                                         ? ngx_registry_etcd_foreign
                                          : ngx_registry_etcd_no_memory);
     }
 

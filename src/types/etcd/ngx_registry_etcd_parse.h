@@ -9,13 +9,17 @@
 
 
 #include <base/ngx_registry_buf.h>
+#include <mirror/ngx_registry_long_key.h>
 #include <mirror/ngx_registry_policy.h>
 
 
-/* reads what etcd's JSON gateway sends for a range or a watch, in any pieces */
+/*
+ * Reads what etcd's JSON gateway sends for a range, a transaction of ranges or
+ * a watch, in any pieces.
+ */
 
 
-#define NGX_REGISTRY_ETCD_MAX_STRING   (16 * 1024 * 1024)
+#define NGX_REGISTRY_ETCD_MAX_STRING   (3 * 1024 * 1024)
 #define NGX_REGISTRY_ETCD_MAX_MESSAGE  (1024 * 1024 * 1024)
 #define NGX_REGISTRY_ETCD_BATCH        (4 * 1024 * 1024)
 #define NGX_REGISTRY_ETCD_REASON_LEN   256
@@ -48,9 +52,11 @@ typedef struct {
 typedef struct {
     ngx_registry_item_t            item;
     int64_t                        modified;
+    int64_t                        lease;
     ngx_str_t                      previous;   /* data is NULL if unknown */
     unsigned                       event:1;
     unsigned                       deleted:1;
+    unsigned                       long_key:1;  /* it has a stand-in */
 } ngx_registry_etcd_entry_t;
 
 

@@ -25,8 +25,11 @@ typedef struct {
     ngx_registry_etcd_call_t      call;
     ngx_registry_etcd_call_pt     handler;     /* for a good reply */
 
-    /* of the key that was last read */
+    /* from the last read: the entry, if it is there, and the leader */
     int64_t                       created;
+    int64_t                       lease;
+    int64_t                       term;
+    ngx_uint_t                    whole;       /* unsigned  whole:1; */
 
     ngx_registry_curl_request_t   watches[NGX_REGISTRY_POSTS];
     ngx_msec_t                    watched[NGX_REGISTRY_POSTS];
@@ -43,10 +46,10 @@ static void ngx_registry_etcd_renewed(ngx_registry_etcd_call_t *call,
 static void ngx_registry_etcd_inspect(ngx_registry_publisher_t *pub);
 static void ngx_registry_etcd_inspected(ngx_registry_etcd_call_t *call,
     ngx_registry_etcd_result_t *result);
-static int64_t ngx_registry_etcd_leader(ngx_registry_publisher_t *pub,
-    ngx_registry_json_t *kv);
-static ngx_str_t ngx_registry_etcd_decode(ngx_registry_json_t *node,
-    u_char *buf);
+static const char *ngx_registry_etcd_found(void *data,
+    ngx_registry_etcd_message_t *message, ngx_registry_etcd_entry_t *entry);
+static const char *ngx_registry_etcd_found_all(void *data,
+    ngx_registry_etcd_message_t *message);
 static void ngx_registry_etcd_observe(ngx_registry_publisher_t *pub);
 static void ngx_registry_etcd_stirred(ngx_registry_curl_request_t *r,
     ngx_registry_curl_reply_t *reply);
@@ -173,14 +176,19 @@ ngx_registry_etcd_renewed(ngx_registry_etcd_call_t *call,
 }
 
 
-/* one transaction reads the entry and the leader, and is linearizable */
+/*
+ * One transaction reads the entry and the leader, and is linearizable.  It
+ * takes the values too: with "keys_only", etcd 3.7 leaves out the lease.
+ */
 
 static void
 ngx_registry_etcd_inspect(ngx_registry_publisher_t *pub)
 {
-    ngx_registry_buf_t      *b;
-    ngx_registry_subject_t  *subject;
+    ngx_registry_buf_t             *b;
+    ngx_registry_subject_t         *subject;
+    ngx_registry_etcd_publisher_t  *ee;
 
+    ee = ngx_registry_etcd_publisher_of(pub);
     subject = &pub->subject;
 
     if (subject->election) {
@@ -192,9 +200,23 @@ ngx_registry_etcd_inspect(ngx_registry_publisher_t *pub)
     b = ngx_registry_etcd_prepare(pub, "/v3/kv/txn",
                                   ngx_registry_etcd_inspected);
 
+    ee->created = 0;
+    ee->lease = 0;
+    ee->term = 0;
+    ee->whole = 0;
+
+    /* another's key and value may be of any size */
+
+    ee->call.parser = ngx_registry_etcd_parser_create(ngx_registry_etcd_found,
+                                              ngx_registry_etcd_found_all, pub);
+    if (ee->call.parser == NULL) {
+        ngx_registry_etcd_fail(&ee->etcd, NULL, "out of memory");
+        return;
+    }
+
     ngx_registry_etcd_printf(b, "{\"success\":[{\"request_range\":{");
     ngx_registry_etcd_bytes(b, "key", &subject->key, NULL);
-    ngx_registry_etcd_printf(b, ",\"keys_only\":true}}");
+    ngx_registry_etcd_printf(b, "}}");
 
     if (subject->election) {
         ngx_registry_etcd_printf(b, ",{\"request_range\":{");
@@ -214,22 +236,20 @@ ngx_registry_etcd_inspected(ngx_registry_etcd_call_t *call,
 {
     ngx_registry_publisher_t *pub = call->data;
 
-    int64_t                         term;
-    ngx_registry_json_t            *kv;
     ngx_registry_answer_e           answer;
     ngx_registry_etcd_publisher_t  *ee;
 
     ee = ngx_registry_etcd_publisher_of(pub);
 
-    kv = ngx_registry_json_path(result->json,
-                                "responses.0.response_range.kvs.0");
+    if (!ee->whole) {
+        ngx_registry_etcd_fail(&ee->etcd, NULL, "the reply is not etcd's");
+        return;
+    }
 
-    ee->created = ngx_registry_etcd_number(kv, "create_revision");
-
-    if (kv == NULL) {
+    if (ee->created == 0) {
         answer = NGX_REGISTRY_ABSENT;
 
-    } else if (ngx_registry_etcd_number(kv, "lease") != pub->ticket.id) {
+    } else if (ee->lease != pub->ticket.id) {
         answer = NGX_REGISTRY_FOREIGN;
 
     } else {
@@ -237,13 +257,10 @@ ngx_registry_etcd_inspected(ngx_registry_etcd_call_t *call,
     }
 
     if (answer == NGX_REGISTRY_OWNED && pub->subject.election) {
-        kv = ngx_registry_json_path(result->json,
-                                    "responses.1.response_range.kvs.0");
-        term = ngx_registry_etcd_leader(pub, kv);
 
         /* no other key was created in the revision of this one */
 
-        if (term > 0 && term == ee->created) {
+        if (ee->term == ee->created) {
             answer = NGX_REGISTRY_LEADING;
         }
 
@@ -254,42 +271,46 @@ ngx_registry_etcd_inspected(ngx_registry_etcd_call_t *call,
 }
 
 
-static int64_t
-ngx_registry_etcd_leader(ngx_registry_publisher_t *pub, ngx_registry_json_t *kv)
+static const char *
+ngx_registry_etcd_found(void *data, ngx_registry_etcd_message_t *message,
+    ngx_registry_etcd_entry_t *entry)
 {
-    u_char     buf[2][NGX_REGISTRY_MAX_KEY];
-    int64_t    term;
-    ngx_str_t  key, value;
+    ngx_registry_publisher_t *pub = data;
 
-    term = ngx_registry_etcd_number(kv, "create_revision");
+    ngx_registry_item_t            *item;
+    ngx_registry_etcd_publisher_t  *ee;
 
-    key = ngx_registry_etcd_decode(ngx_registry_json_get(kv, "key"), buf[0]);
-    value = ngx_registry_etcd_decode(ngx_registry_json_get(kv, "value"),
-                                     buf[1]);
+    ee = ngx_registry_etcd_publisher_of(pub);
+    item = &entry->item;
 
-    ngx_registry_publisher_leader(pub, &key, &value, term);
+    if (item->created <= 0 || message->entries > 1 + pub->subject.election) {
+        return "the reply is not etcd's";
+    }
 
-    return term;
+    if (message->entries == 1) {
+
+        if (ngx_registry_str_eq(&item->key, &pub->subject.key)) {
+            ee->created = item->created;
+            ee->lease = entry->lease;
+        }
+
+    } else if (ee->lease == pub->ticket.id) {
+        ee->term = item->created;
+        ngx_registry_publisher_leader(pub, &item->key, &item->value, ee->term);
+    }
+
+    return NULL;
 }
 
 
-/* the result is empty unless it fits in NGX_REGISTRY_MAX_KEY bytes */
-
-static ngx_str_t
-ngx_registry_etcd_decode(ngx_registry_json_t *node, u_char *buf)
+static const char *
+ngx_registry_etcd_found_all(void *data, ngx_registry_etcd_message_t *message)
 {
-    ngx_str_t  src, dst;
+    ngx_registry_publisher_t *pub = data;
 
-    src = ngx_registry_json_text(node);
-    dst.data = buf;
+    ngx_registry_etcd_publisher_of(pub)->whole = (message->revision > 0);
 
-    if (ngx_base64_decoded_length(src.len) > NGX_REGISTRY_MAX_KEY
-        || ngx_decode_base64(&dst, &src) != NGX_OK)
-    {
-        dst.len = 0;
-    }
-
-    return dst;
+    return NULL;
 }
 
 

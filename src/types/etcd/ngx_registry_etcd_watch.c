@@ -10,6 +10,13 @@
 /* the id of a report on the whole stream */
 #define NGX_REGISTRY_ETCD_ALL_WATCHES  (-1)
 
+/*
+ * etcd looks up each previous value by itself, which on 3.4 makes the deletion
+ * of a large range over ten times as dear.  So a watch of more keys than this
+ * does not ask for them, and its removals rely on the mirror's.
+ */
+#define NGX_REGISTRY_ETCD_FEW_KEYS     256
+
 
 static void ngx_registry_etcd_watch_open(ngx_registry_etcd_t *etcd);
 static void ngx_registry_etcd_watch_create(ngx_registry_etcd_feed_t *ef);
@@ -130,13 +137,16 @@ ngx_registry_etcd_watch_create(ngx_registry_etcd_feed_t *ef)
         s->heard = ngx_current_msec;
     }
 
+    ef->large = (ef->keys > NGX_REGISTRY_ETCD_FEW_KEYS);
+
     ngx_registry_buf_init(&b, NGX_REGISTRY_ETCD_MAX_REQUEST);
 
     ngx_registry_etcd_printf(&b, "{\"create_request\":{");
     ngx_registry_etcd_range(&b, ef, NULL);
-    ngx_registry_etcd_printf(&b, ",\"start_revision\":\"%L\",\"prev_kv\":true,"
+    ngx_registry_etcd_printf(&b, ",\"start_revision\":\"%L\",\"prev_kv\":%s,"
                              "\"watch_id\":\"%L\"}}\n",
-                             ef->revision, s->last_id);
+                             ef->revision, ef->large ? "false" : "true",
+                             s->last_id);
 
     if (b.failed
         || ngx_registry_hash_insert(&s->watches, &ef->node, s->last_id)
@@ -326,6 +336,11 @@ ngx_registry_etcd_watch_event(void *data, ngx_registry_etcd_message_t *message,
 
     ef->seen = entry->modified;
 
+    if (!ef->large) {
+        ef->keys += (entry->item.created == entry->modified);
+        ef->keys -= (entry->deleted && ef->keys);
+    }
+
     if (!ngx_registry_path_covers(&ef->feed->path, &entry->item.key)) {
         return NULL;
     }
@@ -395,6 +410,12 @@ ngx_registry_etcd_watch_message(void *data,
 
     } else if (message->created) {
         ef->retried = 0;
+
+    } else if (!ef->large && ef->keys > NGX_REGISTRY_ETCD_FEW_KEYS) {
+        ef->resumed = 1;
+
+        ngx_registry_etcd_unwatch(ef);
+        ngx_registry_etcd_watch_create(ef);
     }
 
     return NULL;

@@ -112,6 +112,14 @@ sub version ($self) {
     return decode_json($self->_client->get('/version')->{body})->{etcdserver};
 }
 
+# One of etcd's own figures, without labels.
+sub metric ($self, $name) {
+    $self->_client->get('/metrics')->{body} =~ /^$name (\S+)$/m
+        or croak "etcd has no metric $name";
+
+    return 0 + $1;
+}
+
 # The connection is kept while the member and this process stay the same.
 sub _client ($self) {
     my $member = first { $_->usable } $self->members
