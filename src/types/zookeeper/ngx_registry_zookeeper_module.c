@@ -212,6 +212,7 @@ ngx_registry_zookeeper_ping(ngx_registry_link_t *link)
 
     ngx_registry_zookeeper_flush(&zk->client);
     ngx_registry_zookeeper_forest_retry(&zk->forest);
+    ngx_registry_zookeeper_forest_audit(&zk->forest);
 }
 
 

@@ -26,6 +26,7 @@ ngx_registry_zookeeper_node_t *
 ngx_registry_zookeeper_add(ngx_registry_zookeeper_tree_t *tree, ngx_str_t *path,
     ngx_uint_t levels)
 {
+    ngx_registry_item_t             item;
     ngx_registry_zookeeper_node_t  *node;
 
     if (tree->nodes.count >= NGX_REGISTRY_ZOOKEEPER_NODES) {
@@ -55,6 +56,20 @@ ngx_registry_zookeeper_add(ngx_registry_zookeeper_tree_t *tree, ngx_str_t *path,
 
     ngx_queue_init(&node->sibling);
     ngx_queue_init(&node->children);
+
+    if (ngx_registry_zookeeper_overlong(path)) {
+        ngx_queue_init(&node->ring);
+
+        ngx_memzero(&item, sizeof(ngx_registry_item_t));
+        ngx_str_set(&item.value, "");
+        item.too_large = 1;
+
+        ngx_registry_zookeeper_report(node, &item);
+
+        return node;
+    }
+
+    ngx_queue_insert_tail(&tree->ring, &node->ring);
 
     ngx_registry_zookeeper_want(node, NGX_REGISTRY_ZOOKEEPER_BOTH,
                                 &tree->unread);
@@ -120,6 +135,7 @@ ngx_registry_zookeeper_release(ngx_registry_zookeeper_node_t *node)
     }
 
     ngx_queue_remove(&node->sibling);
+    ngx_queue_remove(&node->ring);
     ngx_registry_hash_remove(&node->tree->nodes, &node->hash);
 
     node->tree->pending -= node->pending;
@@ -157,6 +173,7 @@ ngx_registry_zookeeper_adopt(ngx_registry_zookeeper_node_t *parent,
     const struct String_vector *names)
 {
     size_t                          prefix;
+    u_char                          key[NGX_REGISTRY_LONG_KEY];
     int32_t                         i;
     ngx_str_t                       path;
     ngx_registry_buf_t              b;
@@ -183,6 +200,12 @@ ngx_registry_zookeeper_adopt(ngx_registry_zookeeper_node_t *parent,
 
         path.data = b.data;
         path.len = b.len;
+
+        if (ngx_registry_zookeeper_overlong(&path)) {
+            ngx_registry_long_key(key, path.data, path.len);
+            path.data = key;
+            path.len = sizeof(key);
+        }
 
         node = ngx_registry_zookeeper_find(parent->tree, &path);
 

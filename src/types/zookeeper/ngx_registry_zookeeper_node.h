@@ -8,6 +8,7 @@
 #define _NGX_REGISTRY_ZOOKEEPER_NODE_H_INCLUDED_
 
 
+#include <mirror/ngx_registry_long_key.h>
 #include <types/zookeeper/ngx_registry_zookeeper_tree.h>
 
 
@@ -21,6 +22,10 @@
 #define NGX_REGISTRY_ZOOKEEPER_BOTH      3
 #define NGX_REGISTRY_ZOOKEEPER_EXISTS    4
 
+/* such a node is known by a stand-in for its path, and is never asked about */
+#define ngx_registry_zookeeper_overlong(path)                                 \
+    ((path)->len > NGX_REGISTRY_KEY_HEAD)
+
 #define ngx_registry_zookeeper_first(q, link)                                 \
     ngx_queue_data(ngx_queue_head(q), ngx_registry_zookeeper_node_t, link)
 
@@ -32,6 +37,7 @@ struct ngx_registry_zookeeper_node_s {
     ngx_queue_t                     sibling;
     ngx_queue_t                     children;
     ngx_queue_t                     queue;
+    ngx_queue_t                     ring;
 
     ngx_str_t                       path;      /* null-terminated */
 
@@ -39,11 +45,16 @@ struct ngx_registry_zookeeper_node_s {
     int64_t                         czxid;
     int64_t                         mzxid;
 
+    /* the czxid and the ACL's version at the last read, if it was "read" */
+    int64_t                         born;
+    int32_t                         aversion;
+
     ngx_uint_t                      pending;
 
     unsigned                        levels:2;  /* followed below this one */
     unsigned                        wanted:3;  /* if any, it is in a queue */
     unsigned                        denied:1;
+    unsigned                        read:1;
     unsigned                        reported:1;
     unsigned                        seen:1;
     unsigned                        dropped:1; /* freed by its last answer */

@@ -10,7 +10,15 @@
 /* unanswered requests; a ping waits behind no more than these */
 #define NGX_REGISTRY_ZOOKEEPER_WINDOW  256
 
+/* nodes in one audit */
+#define NGX_REGISTRY_ZOOKEEPER_AUDIT   64
 
+/* whether an ACL may have hidden the node at some time since its last read */
+#define ngx_registry_zookeeper_lapsed(node, stat)                             \
+    ((node)->born != (stat)->czxid || (node)->aversion != (stat)->aversion)
+
+
+static ngx_queue_t *ngx_registry_zookeeper_rotate(ngx_queue_t *queue);
 static void ngx_registry_zookeeper_tree_stop(
     ngx_registry_zookeeper_tree_t *tree);
 static void ngx_registry_zookeeper_tree_fail(
@@ -77,6 +85,54 @@ ngx_registry_zookeeper_forest_retry(ngx_registry_zookeeper_forest_t *forest)
 }
 
 
+/* the trees take turns, and a small one leaves its share to the others */
+
+void
+ngx_registry_zookeeper_forest_audit(ngx_registry_zookeeper_forest_t *forest)
+{
+    ngx_uint_t                      turns, asked;
+    ngx_registry_zookeeper_node_t  *node;
+    ngx_registry_zookeeper_tree_t  *tree;
+
+    asked = 0;
+
+    for (turns = 16 * NGX_REGISTRY_ZOOKEEPER_AUDIT;
+         turns && asked < NGX_REGISTRY_ZOOKEEPER_AUDIT
+         && !ngx_queue_empty(&forest->trees);
+         turns--)
+    {
+        tree = ngx_queue_data(ngx_registry_zookeeper_rotate(&forest->trees),
+                              ngx_registry_zookeeper_tree_t, queue);
+        if (tree->listing) {
+            continue;
+        }
+
+        node = ngx_queue_data(ngx_registry_zookeeper_rotate(&tree->ring),
+                              ngx_registry_zookeeper_node_t, ring);
+
+        if (!node->wanted && !node->pending) {
+            ngx_registry_zookeeper_want(node, NGX_REGISTRY_ZOOKEEPER_EXISTS,
+                                        &tree->unread);
+            asked++;
+        }
+    }
+}
+
+
+static ngx_queue_t *
+ngx_registry_zookeeper_rotate(ngx_queue_t *queue)
+{
+    ngx_queue_t  *q;
+
+    q = ngx_queue_head(queue);
+
+    ngx_queue_remove(q);
+    ngx_queue_insert_tail(queue, q);
+
+    return q;
+}
+
+
 void
 ngx_registry_zookeeper_forest_stop(ngx_registry_zookeeper_forest_t *forest)
 {
@@ -104,6 +160,7 @@ ngx_registry_zookeeper_tree_start(ngx_registry_zookeeper_tree_t *tree,
     ngx_queue_init(&tree->unread);
     ngx_queue_init(&tree->changed);
     ngx_queue_init(&tree->denied);
+    ngx_queue_init(&tree->ring);
 
     tree->root = ngx_registry_zookeeper_add(tree, &feed->path,
                                             feed->nested ? 2 : 1);
@@ -275,8 +332,15 @@ ngx_registry_zookeeper_ask(ngx_registry_zookeeper_node_t *node, ngx_uint_t what)
         n += (rc == ZOK);
     }
 
-    if (what == NGX_REGISTRY_ZOOKEEPER_EXISTS) {
-        rc = zoo_awexists(zh, path, ngx_registry_zookeeper_event, tree,
+    /* only the root is waited for while it is missing */
+
+    if (rc == ZOK && (what & NGX_REGISTRY_ZOOKEEPER_EXISTS)
+        && !(what & NGX_REGISTRY_ZOOKEEPER_DATA))
+    {
+        rc = zoo_awexists(zh, path,
+                          node == tree->root ? ngx_registry_zookeeper_event
+                                             : NULL,
+                          tree,
                           ngx_registry_zookeeper_on_exists, node);
         n += (rc == ZOK);
     }
@@ -407,6 +471,19 @@ ngx_registry_zookeeper_on_data(int rc, const char *value, int len,
     text.len = (len > 0) ? (size_t) len : 0;
     text.data = (u_char *) (text.len ? value : "");
 
+    /* the watch on its children may have been used up meanwhile */
+
+    if (node->read && node->levels && ngx_registry_zookeeper_lapsed(node, stat))
+    {
+        ngx_registry_zookeeper_want(node, NGX_REGISTRY_ZOOKEEPER_CHILDREN,
+                                    tree->listing ? &tree->changed
+                                                  : &tree->unread);
+    }
+
+    node->read = 1;
+    node->born = stat->czxid;
+    node->aversion = stat->aversion;
+
     ngx_registry_zookeeper_read(node, &text, stat);
     ngx_registry_zookeeper_tree_listed(tree);
 }
@@ -446,11 +523,16 @@ ngx_registry_zookeeper_on_exists(int rc, const struct Stat *stat,
 
     /* of all requests, only this one leaves a watch on a missing node */
 
-    if (ngx_registry_zookeeper_answer(node, rc == ZNONODE ? ZOK : rc) == NULL) {
+    if (rc == ZNONODE && !node->read) {
+        (void) ngx_registry_zookeeper_answer(node, ZOK);
         return;
     }
 
-    if (rc == ZOK) {
+    if (ngx_registry_zookeeper_answer(node, rc) == NULL) {
+        return;
+    }
+
+    if (!node->read || ngx_registry_zookeeper_lapsed(node, stat)) {
         ngx_registry_zookeeper_want(node, NGX_REGISTRY_ZOOKEEPER_BOTH,
                                     &node->tree->unread);
     }
@@ -524,10 +606,20 @@ ngx_registry_zookeeper_prune(ngx_registry_zookeeper_node_t *parent)
 static void
 ngx_registry_zookeeper_deny(ngx_registry_zookeeper_node_t *node)
 {
-    ngx_registry_item_t  item;
+    ngx_registry_item_t             item;
+    ngx_registry_zookeeper_tree_t  *tree;
+
+    tree = node->tree;
+
+    /* only a listing tells a hidden node from the loss of every right */
+
+    if (node->read && !tree->listing) {
+        ngx_registry_zookeeper_tree_start(tree, tree->forest, tree->feed);
+        return;
+    }
 
     ngx_registry_zookeeper_want(node, NGX_REGISTRY_ZOOKEEPER_BOTH,
-                                &node->tree->denied);
+                                &tree->denied);
 
     if (node->reported && node->mzxid == -1) {
         return;
@@ -569,6 +661,7 @@ ngx_registry_zookeeper_gone(ngx_registry_zookeeper_node_t *node)
     }
 
     ngx_registry_zookeeper_retract(node);
+    node->read = 0;
     ngx_registry_zookeeper_want(node, NGX_REGISTRY_ZOOKEEPER_EXISTS,
                                 &tree->unread);
 

@@ -45,6 +45,7 @@ typedef struct {
     ngx_queue_t                       unread;   /* nodes to ask about */
     ngx_queue_t                       changed;  /* the same, once listed */
     ngx_queue_t                       denied;   /* the same, now and then */
+    ngx_queue_t                       ring;     /* all, to audit in turn */
 
     ngx_uint_t                        pending;
     ngx_uint_t                        readable; /* entries in the listing */
@@ -59,6 +60,13 @@ void ngx_registry_zookeeper_forest_init(ngx_registry_zookeeper_forest_t *forest,
 
 /* asks again for the nodes that were denied: a new ACL fires no watch */
 void ngx_registry_zookeeper_forest_retry(
+    ngx_registry_zookeeper_forest_t *forest);
+
+/*
+ * Looks for a new ACL on a few nodes.  While an ACL hides a node, the server
+ * uses up its watches and sends no event.
+ */
+void ngx_registry_zookeeper_forest_audit(
     ngx_registry_zookeeper_forest_t *forest);
 
 void ngx_registry_zookeeper_forest_stop(

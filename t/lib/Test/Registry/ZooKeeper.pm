@@ -27,8 +27,13 @@ sub java () {
         qw(-XX:-UsePerfData -Djava.net.preferIPv4Stack=true);
 }
 
-sub zookeeper () {
-    return _new()->start;
+# Takes further options for Java.
+sub zookeeper (@options) {
+    my $self = _new();
+
+    $self->{options} = \@options;
+
+    return $self->start;
 }
 
 # Returns the servers of a running ensemble.
@@ -62,7 +67,7 @@ sub _new ($id = 1, $peers = '') {
         forceSync=no
         preAllocSize=1024
         admin.enableServer=false
-        4lw.commands.whitelist=srvr
+        4lw.commands.whitelist=srvr,wchs
         END
 
     on_leave(sub { $self->crash });
@@ -75,7 +80,7 @@ sub address ($self) { return "127.0.0.1:$self->{port}" }
 
 sub launch ($self) {
     $self->{process} //= Test::Registry::Process->new(java(),
-        '-Dzookeeper.jmx.log4j.disable=true',
+        '-Dzookeeper.jmx.log4j.disable=true', ($self->{options} // [])->@*,
         -cp => $CLASSES, $self->{main}, "$self->{dir}/zoo.cfg");
 
     return $self;

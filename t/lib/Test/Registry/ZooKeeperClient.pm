@@ -184,6 +184,12 @@ sub children ($self, $path) {
     return @names;
 }
 
+sub has ($self, $path) {
+    my ($error) = $self->_try(get => pack 'N/a C', $path, 0);
+
+    return $error != $NO_NODE;
+}
+
 # Returns the value and the session that owns the node, 0 if none does.
 sub get ($self, $path) {
     my $reply = $self->_call(get => pack 'N/a C', $path, 0);
