@@ -283,7 +283,7 @@ ngx_registry_mysql_cell(ngx_registry_mysql_session_t *s,
 
     len = cell->null ? 0 : cell->length;
 
-    if (len <= NGX_REGISTRY_MYSQL_CELL || len > NGX_REGISTRY_MAX_VALUE) {
+    if (len <= NGX_REGISTRY_MYSQL_CELL) {
         ngx_registry_sql_result_add(&s->result, cell->null ? NULL : cell->text,
                                     len);
 

@@ -27,6 +27,9 @@ typedef struct {
     ngx_registry_ip_t           ips[NGX_REGISTRY_MAX_IPS];
     ngx_uint_t                  nips;
 
+    /* the statements of the pipeline that have given all their results */
+    ngx_uint_t                  ended;
+
     ngx_registry_sql_tls_t      tls;
     ngx_registry_sql_result_t   result;
 } ngx_registry_postgres_t;
@@ -39,7 +42,7 @@ static void ngx_registry_postgres_resolved(void *data, ngx_registry_ip_t *ips,
     ngx_uint_t n, const char *error);
 static void ngx_registry_postgres_next(ngx_event_t *ev);
 static PGconn *ngx_registry_postgres_start(ngx_registry_postgres_t *p,
-    const char *ip, const char *port, const char *options);
+    const char *ip, const char *port);
 static void ngx_registry_postgres_notice(void *data, const char *message);
 static void ngx_registry_postgres_handshake(ngx_registry_io_t *io,
     ngx_socket_t fd, ngx_uint_t ready);
@@ -48,8 +51,12 @@ static void ngx_registry_postgres_await(ngx_registry_postgres_t *p,
 
 static ngx_int_t ngx_registry_postgres_execute(ngx_registry_sql_conn_t *conn,
     const char *statement, const char *const *params, ngx_uint_t n);
+static ngx_uint_t ngx_registry_postgres_send(ngx_registry_postgres_t *p,
+    const char *statement, const char *const *params, ngx_uint_t n);
 static void ngx_registry_postgres_exchange(ngx_registry_io_t *io,
     ngx_socket_t fd, ngx_uint_t ready);
+static ngx_uint_t ngx_registry_postgres_advance(ngx_registry_postgres_t *p,
+    PGresult *r);
 static void ngx_registry_postgres_take(ngx_registry_sql_result_t *result,
     PGresult *r);
 static void ngx_registry_postgres_finish(ngx_registry_postgres_t *p,
@@ -193,7 +200,7 @@ ngx_registry_postgres_next(ngx_event_t *ev)
     ngx_registry_postgres_t  *p = ev->data;
 
     char                  ip[INET6_ADDRSTRLEN];
-    u_char                port[8], options[64];
+    u_char                port[8];
     ngx_registry_ip_t    *next;
     ngx_registry_link_t  *link;
 
@@ -205,14 +212,9 @@ ngx_registry_postgres_next(ngx_event_t *ev)
 
     ngx_sprintf(port, "%d%Z", (int) link->server->port);
 
-    /* or each statement that was given up would wait on, behind its lock */
-
-    ngx_sprintf(options, "-c statement_timeout=%M%Z",
-                ngx_min(link->registry->session_timeout, INT_MAX));
-
     PQfinish(p->pg);
 
-    p->pg = ngx_registry_postgres_start(p, ip, (char *) port, (char *) options);
+    p->pg = ngx_registry_postgres_start(p, ip, (char *) port);
 
     if (p->pg == NULL) {
         ngx_registry_postgres_finish(p, "out of memory");
@@ -227,10 +229,12 @@ ngx_registry_postgres_next(ngx_event_t *ev)
 
 static PGconn *
 ngx_registry_postgres_start(ngx_registry_postgres_t *p, const char *ip,
-    const char *port, const char *options)
+    const char *port)
 {
     ngx_registry_link_t  *link = p->conn->link;
     ngx_registry_t       *registry = link->registry;
+
+    u_char  options[64] = "";
 
     static const char  *names[] = {
         "host", "hostaddr", "port", "dbname", "user", "password", "passfile",
@@ -246,7 +250,7 @@ ngx_registry_postgres_start(ngx_registry_postgres_t *p, const char *ip,
         (char *) registry->user.data,
         (char *) ngx_registry_link_secret(link, &registry->password)->data,
         NGX_REGISTRY_POSTGRES_NO_FILE,
-        options,
+        (char *) options,
         "nginx",
         "UTF8",
         "disable",
@@ -258,6 +262,11 @@ ngx_registry_postgres_start(ngx_registry_postgres_t *p, const char *ip,
         NGX_REGISTRY_POSTGRES_NO_FILE,
         NULL
     };
+
+#ifndef LIBPQ_HAS_PIPELINING
+    ngx_sprintf(options, "-c statement_timeout=%M%Z",
+                ngx_min(registry->session_timeout, INT_MAX));
+#endif
 
     return PQconnectStartParams(names, values, 0);
 }
@@ -332,12 +341,9 @@ ngx_registry_postgres_execute(ngx_registry_sql_conn_t *conn,
 
     ngx_registry_sql_result_reset(&p->result);
 
-    /* row by row, so that the result's ceiling holds */
+    p->ended = 0;
 
-    if (!PQsendQueryParams(p->pg, statement, (int) n, NULL, params, NULL, NULL,
-                           0)
-        || !PQsetSingleRowMode(p->pg))
-    {
+    if (!ngx_registry_postgres_send(p, statement, params, n)) {
         ngx_registry_sql_result_fail(&p->result, NULL, PQerrorMessage(p->pg));
         conn->error = p->result.error;
         return NGX_ERROR;
@@ -360,8 +366,9 @@ ngx_registry_postgres_exchange(ngx_registry_io_t *io, ngx_socket_t fd,
 {
     ngx_registry_postgres_t  *p = io->data;
 
-    int        unsent;
-    PGresult  *r;
+    int          unsent;
+    PGresult    *r;
+    ngx_uint_t   done;
 
     unsent = PQflush(p->pg);
 
@@ -372,13 +379,10 @@ ngx_registry_postgres_exchange(ngx_registry_io_t *io, ngx_socket_t fd,
 
     while (!PQisBusy(p->pg)) {
         r = PQgetResult(p->pg);
+        done = ngx_registry_postgres_advance(p, r);
+        PQclear(r);
 
-        if (r) {
-            ngx_registry_postgres_take(&p->result, r);
-            PQclear(r);
-        }
-
-        if (r == NULL || p->result.fatal) {
+        if (done || p->result.fatal) {
             ngx_registry_postgres_finish(p, NULL);
             return;
         }
@@ -391,6 +395,98 @@ ngx_registry_postgres_exchange(ngx_registry_io_t *io, ngx_socket_t fd,
         ngx_registry_postgres_finish(p, io->error);
     }
 }
+
+
+#ifdef LIBPQ_HAS_PIPELINING
+
+/*
+ * Without a timeout, each statement that was given up would wait on, behind its
+ * lock.  Poolers refuse it as a start-up parameter, and would pass a session's
+ * on to other clients.  So it is set for the transaction that a pipeline is.
+ */
+
+static ngx_uint_t
+ngx_registry_postgres_send(ngx_registry_postgres_t *p, const char *statement,
+    const char *const *params, ngx_uint_t n)
+{
+    u_char  set[80];
+
+    ngx_sprintf(set, "SELECT set_config('statement_timeout', '%M', true)%Z",
+                ngx_min(p->conn->link->registry->session_timeout, INT_MAX));
+
+    return PQenterPipelineMode(p->pg)
+           && PQsendQueryParams(p->pg, (char *) set, 0, NULL, NULL, NULL, NULL,
+                                0)
+           && PQsendQueryParams(p->pg, statement, (int) n, NULL, params, NULL,
+                                NULL, 0)
+           && PQpipelineSync(p->pg);
+}
+
+
+/* takes what PQgetResult() gave, and returns whether that was the last */
+
+static ngx_uint_t
+ngx_registry_postgres_advance(ngx_registry_postgres_t *p, PGresult *r)
+{
+    ExecStatusType  status;
+
+    if (r == NULL) {
+        p->ended++;
+
+        /* row by row, so that the result's ceiling holds; a commit may fail */
+
+        if ((p->ended == 1 && !p->result.error[0] && !PQsetSingleRowMode(p->pg))
+            || p->ended > 3)
+        {
+            ngx_registry_sql_result_fail(&p->result, NULL,
+                                         PQerrorMessage(p->pg));
+        }
+
+        return 0;
+    }
+
+    status = PQresultStatus(r);
+
+    if (status == PGRES_PIPELINE_SYNC) {
+        return 1;
+    }
+
+    /* of the timeout's statement, only an error matters */
+
+    if (p->ended ? status != PGRES_PIPELINE_ABORTED
+                 : status == PGRES_FATAL_ERROR)
+    {
+        ngx_registry_postgres_take(&p->result, r);
+    }
+
+    return 0;
+}
+
+#else
+
+/* libpq before 14 has no pipelines, and gives the timeout as it connects */
+
+static ngx_uint_t
+ngx_registry_postgres_send(ngx_registry_postgres_t *p, const char *statement,
+    const char *const *params, ngx_uint_t n)
+{
+    return PQsendQueryParams(p->pg, statement, (int) n, NULL, params, NULL,
+                             NULL, 0)
+           && PQsetSingleRowMode(p->pg);
+}
+
+
+static ngx_uint_t
+ngx_registry_postgres_advance(ngx_registry_postgres_t *p, PGresult *r)
+{
+    if (r) {
+        ngx_registry_postgres_take(&p->result, r);
+    }
+
+    return r == NULL;
+}
+
+#endif
 
 
 static void

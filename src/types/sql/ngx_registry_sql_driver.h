@@ -25,6 +25,7 @@ typedef struct ngx_registry_sql_conn_s  ngx_registry_sql_conn_t;
 
 typedef struct {
     ngx_str_t                         text;      /* empty if either is set */
+    ngx_str_t                         key;       /* the text, or its stand-in */
     unsigned                          null:1;
     unsigned                          too_large:1;
 } ngx_registry_sql_cell_t;
@@ -106,7 +107,7 @@ typedef struct {
 
 void ngx_registry_sql_result_reset(ngx_registry_sql_result_t *result);
 
-/* data is NULL for a NULL, and is not read if len is beyond the limit */
+/* data is NULL for a NULL */
 void ngx_registry_sql_result_add(ngx_registry_sql_result_t *result,
     const void *data, size_t len);
 

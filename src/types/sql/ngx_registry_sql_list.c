@@ -339,7 +339,7 @@ ngx_registry_sql_item(ngx_registry_item_t *item, ngx_registry_sql_cell_t *key,
 {
     ngx_memzero(item, sizeof(ngx_registry_item_t));
 
-    item->key = key->text;
+    item->key = key->key;
     item->value = value->text;
     item->too_large = value->too_large;
     item->created = ngx_registry_sql_integer(id);

@@ -4,10 +4,11 @@
  */
 
 
+#include <mirror/ngx_registry_long_key.h>
 #include <types/sql/ngx_registry_sql_driver.h>
 
 
-/* a cell is its length, or one of these, and then its bytes */
+/* a cell is its length, or one of these, and then its bytes or stand-in */
 #define NGX_REGISTRY_SQL_NULL       0xffffffff
 #define NGX_REGISTRY_SQL_TOO_LARGE  0xfffffffe
 
@@ -30,10 +31,15 @@ void
 ngx_registry_sql_result_add(ngx_registry_sql_result_t *result, const void *data,
     size_t len)
 {
+    u_char    key[NGX_REGISTRY_LONG_KEY];
     uint32_t  head;
 
     if (len > NGX_REGISTRY_MAX_VALUE) {
         head = NGX_REGISTRY_SQL_TOO_LARGE;
+
+        ngx_registry_long_key(key, data, len);
+        data = key;
+        len = sizeof(key);
 
     } else {
         head = data ? (uint32_t) len : NGX_REGISTRY_SQL_NULL;
@@ -41,7 +47,7 @@ ngx_registry_sql_result_add(ngx_registry_sql_result_t *result, const void *data,
 
     (void) ngx_registry_buf_append(&result->cells, &head, sizeof(head));
 
-    if (head < NGX_REGISTRY_SQL_TOO_LARGE) {
+    if (data) {
         (void) ngx_registry_buf_append(&result->cells, data, len);
     }
 }
@@ -125,7 +131,13 @@ ngx_registry_sql_result_row(ngx_registry_sql_result_t *result,
         row[i].text.data = result->cells.data + result->pos;
         row[i].text.len = (head < NGX_REGISTRY_SQL_TOO_LARGE) ? head : 0;
 
-        result->pos += row[i].text.len;
+        row[i].key = row[i].text;
+
+        if (row[i].too_large) {
+            row[i].key.len = NGX_REGISTRY_LONG_KEY;
+        }
+
+        result->pos += row[i].key.len;
     }
 
     return NGX_OK;
