@@ -115,7 +115,7 @@ sub _churn ($title, %case) {
         map { _rival($registry, \%case, $_, $members{$_}) } qw(/api /calm);
 
     spawn(sub {
-        my $watch = $registry->watch('/raw');
+        my $watch = $registry->watch('/raw', 0);
 
         $watch->take_through(']}}') while 1;
     });

@@ -62,7 +62,7 @@ sub routing_probe ($registry, $members, $nginx) {
 
 # Its clock stops at the last byte of the event, which it does not parse.
 sub watching_probe ($registry, $members) {
-    my $watch = $registry->watch('/raw');
+    my $watch = $registry->watch('/raw', 1);
     my $key = encode_base64(key('/raw', $MEMBER), '');
 
     return _probe($registry, $members, '/raw',

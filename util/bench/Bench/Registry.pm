@@ -27,6 +27,10 @@ sub registry () {
 sub pid  ($self) { return $self->{etcd}->member(0)->process->pid }
 sub wire ($self) { return Bench::Wire->new($self->{etcd}->member(0)->port) }
 
+sub version ($self) {
+    return $self->{etcd}->version;
+}
+
 sub block ($self, $more = '') {
     return 'registry main etcd { server ' . $self->{etcd}->url . "; $more }";
 }
@@ -41,9 +45,12 @@ sub write_all ($self, @operations) {
     return $self;
 }
 
-# The module asks for previous values too, which takes etcd longer.
-sub watch ($self, $path) {
-    my $request = range($path) =~ s/}/,"prev_kv":true}/r;
+# The module asks for previous values on a small path, which takes etcd longer.
+sub watch ($self, $path, $previous) {
+    my $request = range($path);
+
+    $request =~ s/}/,"prev_kv":true}/ if $previous;
+
     my $wire = $self->wire->start('/v3/watch', qq({"create_request":$request}));
 
     $wire->take_through('"created":true');
