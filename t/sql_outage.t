@@ -24,7 +24,9 @@ on_each 'an outage longer than the timeout of the clients' => sub ($db) {
     $db->put("/api/$_", "127.0.0.3:$_") for 1 .. 2;
 
     my @all = ('127.0.0.2:80', '127.0.0.3:1', '127.0.0.3:2');
-    my $nginx = watching($db, '/api');
+
+    # The end of the only client would otherwise be held, as a mass expiry.
+    my $nginx = watching($db, '/api hold=0');
 
     $nginx->members_are(api => \@all, 'listed');
 
