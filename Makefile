@@ -47,16 +47,21 @@ INCLUDES = \
 
 WARNINGS = -Wall -Wextra -Wpointer-arith -Wno-unused-parameter -Werror
 
-# Code that calls only libc and yajl, and so runs without nginx.
+# Code that calls only libc, yajl and protobuf-c, and so runs without nginx.
 
 PURE = $(wildcard \
     src/base/*.c src/record/*.c src/mirror/*.c src/types/*/*_parse.c \
     src/announce/*_ledger.c src/*/*_points.c src/types/sql/*_clients.c)
 
-PURE_OBJECTS = $(PURE:%.c=$(BUILD)/pure/%.o)
+# "configure" turns each into C, in objs/registry.
+
+MESSAGES = $(basename $(notdir $(wildcard src/types/*/*.proto)))
+
+PURE_OBJECTS = $(PURE:%.c=$(BUILD)/pure/%.o) \
+    $(MESSAGES:%=$(BUILD)/pure/%.pb-c.o)
 PURE_ARCHIVE = $(BUILD)/pure/libregistry.a
 PURE_FLAGS   = -g $(OPTIMIZE) $(SANITIZE) $(WARNINGS) $(INCLUDES) -MMD -MP
-PURE_LIBS    = -lyajl -lm
+PURE_LIBS    = -lyajl -lprotobuf-c -lm
 
 # The table's unit test stands in for the few parts of nginx that these use.
 
@@ -164,7 +169,12 @@ $(BUILD)/pure/%.o: %.c $(NGINX_DIR)/objs/ngx_auto_config.h
 	@mkdir -p $(@D)
 	@$(CC) $(PURE_FLAGS) -c -o $@ $<
 
-$(NGINX_DIR)/objs/ngx_auto_config.h: configure ;
+$(BUILD)/pure/%.pb-c.o: $(NGINX_DIR)/objs/registry/%.pb-c.c
+	@mkdir -p $(@D)
+	@$(CC) $(PURE_FLAGS) -c -o $@ $<
+
+$(NGINX_DIR)/objs/ngx_auto_config.h \
+$(MESSAGES:%=$(NGINX_DIR)/objs/registry/%.pb-c.c): configure ;
 
 # The list changes when a source goes, which must take it out of the archive.
 

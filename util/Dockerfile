@@ -12,7 +12,7 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends gcc libc6-dev make \
         libpcre2-dev libssl-dev zlib1g-dev libcurl4-openssl-dev libyajl-dev \
         libc-ares-dev libxxhash-dev libzookeeper-st-dev libpq-dev \
-        libmariadb-dev
+        libmariadb-dev libprotobuf-c-dev protobuf-c-compiler
 
 # The image sets NGINX_VERSION, and its nginx is built with --with-compat.
 
@@ -36,7 +36,7 @@ FROM nginx:${NGINX_TAG}
 
 RUN apt-get update \
     && apt-get install -y --no-install-recommends libyajl2 libc-ares2 \
-        libzookeeper-st2 libpq5 libmariadb3 \
+        libzookeeper-st2 libpq5 libmariadb3 libprotobuf-c1 \
     && rm -rf /var/lib/apt/lists/*
 
 COPY --from=build /out/usr/lib/nginx/modules/ /usr/lib/nginx/modules/

@@ -23,6 +23,11 @@
 
 #define NGX_REGISTRY_IDENTITY  4
 
+/* "protocol"; one that is in use is never the first */
+#define NGX_REGISTRY_PROTOCOL_AUTO  0
+#define NGX_REGISTRY_PROTOCOL_GRPC  1
+#define NGX_REGISTRY_PROTOCOL_JSON  2
+
 
 typedef struct ngx_registry_s           ngx_registry_t;
 typedef struct ngx_registry_type_s      ngx_registry_type_t;
@@ -79,6 +84,7 @@ struct ngx_registry_s {
     ngx_array_t                    servers;    /* ngx_registry_server_t */
     ngx_msec_t                     session_timeout;
     ngx_msec_t                     poll_interval;
+    ngx_uint_t                     protocol;
 
     ngx_str_t                      user;
     ngx_registry_secret_t          password;
@@ -204,7 +210,8 @@ ngx_int_t ngx_registry_add_server(ngx_conf_t *cf, ngx_registry_t *registry,
     ngx_str_t *text, const char **schemes, in_port_t default_port);
 
 
-extern ngx_module_t  ngx_registry_module;
+extern ngx_module_t     ngx_registry_module;
+extern ngx_conf_enum_t  ngx_registry_protocols[];
 
 
 #endif /* _NGX_REGISTRY_H_INCLUDED_ */

@@ -7,6 +7,14 @@
 #include <conf/ngx_registry_conf.h>
 
 
+ngx_conf_enum_t  ngx_registry_protocols[] = {
+    { ngx_string("auto"), NGX_REGISTRY_PROTOCOL_AUTO },
+    { ngx_string("grpc"), NGX_REGISTRY_PROTOCOL_GRPC },
+    { ngx_string("json"), NGX_REGISTRY_PROTOCOL_JSON },
+    { ngx_null_string, 0 }
+};
+
+
 ngx_registry_conf_t *
 ngx_registry_old_conf(ngx_cycle_t *cycle)
 {

@@ -52,6 +52,10 @@ static ngx_registry_directive_t  ngx_registry_directives[] = {
         0, offsetof(ngx_registry_t, poll_interval), &ngx_registry_min_poll },
       NGX_REGISTRY_HAS_POLL },
 
+    { { ngx_string("protocol"), NGX_CONF_TAKE1, ngx_conf_set_enum_slot,
+        0, offsetof(ngx_registry_t, protocol), ngx_registry_protocols },
+      NGX_REGISTRY_HAS_PROTOCOL },
+
     { { ngx_string("user"), NGX_CONF_TAKE1, ngx_registry_text_slot,
         0, offsetof(ngx_registry_t, user), NULL },
       NGX_REGISTRY_HAS_USER },
@@ -195,6 +199,7 @@ ngx_registry_create(ngx_conf_t *cf, ngx_str_t *name)
     registry->name = *name;
     registry->session_timeout = NGX_CONF_UNSET_MSEC;
     registry->poll_interval = NGX_CONF_UNSET_MSEC;
+    registry->protocol = NGX_CONF_UNSET_UINT;
     registry->tls.verify = NGX_CONF_UNSET;
     registry->zone_size = NGX_CONF_UNSET_SIZE;
     registry->password.trim = 1;
@@ -279,6 +284,7 @@ ngx_registry_finish(ngx_conf_t *cf, ngx_registry_t *registry)
 
     ngx_conf_init_msec_value(registry->session_timeout, 10000);
     ngx_conf_init_msec_value(registry->poll_interval, 1000);
+    ngx_conf_init_uint_value(registry->protocol, NGX_REGISTRY_PROTOCOL_AUTO);
     ngx_conf_init_size_value(registry->zone_size, 32 * 1024 * 1024);
     ngx_conf_init_value(registry->tls.verify, 1);
 

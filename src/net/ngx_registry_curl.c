@@ -17,6 +17,9 @@ typedef struct {
 
 static const char *ngx_registry_curl_open(ngx_registry_curl_t *client);
 static void ngx_registry_curl_admit(ngx_registry_curl_t *client);
+static ngx_uint_t ngx_registry_curl_has_room(ngx_registry_curl_t *client);
+static void ngx_registry_curl_set_deadlines(ngx_registry_curl_transfer_t *t);
+static void ngx_registry_curl_redial(ngx_registry_curl_transfer_t *t);
 static void ngx_registry_curl_detach(ngx_registry_curl_transfer_t *t);
 static void ngx_registry_curl_abort(ngx_registry_curl_transfer_t *t,
     const char *cause);
@@ -139,6 +142,7 @@ ngx_registry_curl_close(ngx_registry_curl_t *client)
 
     (void) curl_multi_cleanup(client->multi);
     client->multi = NULL;
+    client->connected = 0;
 
     while (!ngx_queue_empty(&client->sockets)) {
         q = ngx_queue_head(&client->sockets);
@@ -182,6 +186,10 @@ ngx_registry_curl_start(ngx_registry_curl_t *client,
 
     ngx_queue_insert_tail(&client->waiting, &t->queue);
 
+    if (client->grpc) {
+        ngx_registry_curl_set_deadlines(t);
+    }
+
     ngx_registry_curl_admit(client);
 
     return NGX_OK;
@@ -195,7 +203,7 @@ ngx_registry_curl_admit(ngx_registry_curl_t *client)
     ngx_registry_curl_transfer_t  *t;
 
     while (!ngx_queue_empty(&client->waiting)
-           && (client->http2 || client->nrunning < client->max_connections))
+           && ngx_registry_curl_has_room(client))
     {
         q = ngx_queue_head(&client->waiting);
         t = ngx_queue_data(q, ngx_registry_curl_transfer_t, queue);
@@ -206,18 +214,69 @@ ngx_registry_curl_admit(ngx_registry_curl_t *client)
         t->running = 1;
         client->nrunning++;
 
-        if (t->timeout) {
-            ngx_registry_timer_set(&t->timer, t->timeout);
-        }
+        if (!client->grpc) {
+            ngx_registry_curl_set_deadlines(t);
 
-        if (t->idle_timeout) {
-            ngx_registry_timer_set(&t->idle_timer, t->idle_timeout);
+        } else if (ngx_registry_transfer_dial(t) != NGX_OK) {
+            ngx_registry_curl_abort(t, "libcurl does not support HTTP/2");
+            continue;
         }
 
         if (curl_multi_add_handle(client->multi, t->easy) != CURLM_OK) {
             ngx_registry_curl_abort(t, "libcurl could not start the request");
         }
     }
+}
+
+
+/* gRPC calls wait while one of them makes the connection */
+
+static ngx_uint_t
+ngx_registry_curl_has_room(ngx_registry_curl_t *client)
+{
+    ngx_registry_curl_transfer_t  *last;
+
+    if (!client->grpc) {
+        return client->http2 || client->nrunning < client->max_connections;
+    }
+
+    if (client->connected || client->nrunning == 0) {
+        return 1;
+    }
+
+    last = ngx_queue_data(ngx_queue_last(&client->running),
+                          ngx_registry_curl_transfer_t, queue);
+
+    return !last->dials;
+}
+
+
+static void
+ngx_registry_curl_set_deadlines(ngx_registry_curl_transfer_t *t)
+{
+    if (t->timeout) {
+        ngx_registry_timer_set(&t->timer, t->timeout);
+    }
+
+    if (t->idle_timeout) {
+        ngx_registry_timer_set(&t->idle_timer, t->idle_timeout);
+    }
+}
+
+
+/* the connection has gone, or takes no more calls */
+
+static void
+ngx_registry_curl_redial(ngx_registry_curl_transfer_t *t)
+{
+    (void) curl_multi_remove_handle(t->client->multi, t->easy);
+
+    t->running = 0;
+    t->client->nrunning--;
+    t->client->connected = 0;
+
+    ngx_queue_remove(&t->queue);
+    ngx_queue_insert_tail(&t->client->waiting, &t->queue);
 }
 
 
@@ -487,10 +546,19 @@ ngx_registry_curl_run(ngx_registry_curl_t *client, curl_socket_t fd, int events)
 
         t = ngx_registry_curl_owner(msg->easy_handle);
 
-        if (t && msg->msg == CURLMSG_DONE) {
+        if (t == NULL || msg->msg != CURLMSG_DONE) {
+            continue;
+        }
+
+        if (t->redial) {
+            ngx_registry_curl_redial(t);
+
+        } else {
             ngx_registry_transfer_finish(t, msg->data.result);
         }
     }
+
+    ngx_registry_curl_admit(client);
 
     ngx_registry_curl_dispatch(client);
 }
@@ -530,7 +598,7 @@ ngx_registry_curl_deliver(ngx_registry_curl_transfer_t *t)
     ngx_registry_curl_request_t  *r;
 
     r = t->request;
-    finished = t->finished;
+    finished = t->finished || (t->trailed && t->status);
 
     if (ngx_registry_transfer_streams(t)) {
         ngx_registry_transfer_reply(t, &reply, cause);

@@ -39,7 +39,15 @@ typedef struct {
      */
     ngx_uint_t                     http2;      /* unsigned  http2:1; */
 
+    /*
+     * For the gRPC client: HTTP/2 without negotiation, and trailers.  A client
+     * that is "pinned" makes no second connection until it has been closed.
+     */
+    unsigned                       grpc:1;
+    unsigned                       pinned:1;
+
     /* private */
+    unsigned                       connected:1;
     void                          *multi;
     ngx_event_t                    timer;
     ngx_queue_t                    sockets;
@@ -110,7 +118,7 @@ typedef struct {
 
     void                          *data;
 
-    /* the body goes on with ngx_registry_curl_send(); HTTP/1.1 only */
+    /* the body goes on with ngx_registry_curl_send(); HTTP/1.1, or gRPC */
     unsigned                       open:1;
 } ngx_registry_curl_options_t;
 

@@ -38,6 +38,8 @@ static ngx_uint_t ngx_registry_transfer_set_blob(
     ngx_registry_secret_t *secret);
 static ngx_uint_t ngx_registry_transfer_add_header(
     ngx_registry_curl_transfer_t *t, const char *start, ngx_str_t *value);
+static int ngx_registry_transfer_connected(void *data, char *remote,
+    char *local, int remote_port, int local_port);
 static int ngx_registry_transfer_socket(void *data, curl_socket_t fd,
     curlsocktype purpose);
 static size_t ngx_registry_transfer_read(char *p, size_t size, size_t n,
@@ -158,7 +160,11 @@ ngx_registry_transfer_set_common(ngx_registry_curl_transfer_t *t)
 {
     /* without HTTP/2 in libcurl this fails, and HTTP/1.1 is used */
 
-    if (t->client->http2 && !t->open) {
+    if (t->client->grpc) {
+        (void) ngx_registry_transfer_set(t, MAXAGE_CONN,
+                                         (long) NGX_MAX_INT32_VALUE);
+
+    } else if (t->client->http2 && !t->open) {
         (void) ngx_registry_transfer_set(t, HTTP_VERSION,
                                          (long) CURL_HTTP_VERSION_2TLS);
         (void) ngx_registry_transfer_set(t, PIPEWAIT, 1L);
@@ -194,6 +200,47 @@ ngx_registry_transfer_set_common(ngx_registry_curl_transfer_t *t)
            && ngx_registry_transfer_set(t, WRITEFUNCTION,
                                         ngx_registry_transfer_write)
            && ngx_registry_transfer_set(t, WRITEDATA, t);
+}
+
+
+/* libcurl 7.88 fails a request "with prior knowledge" on a shared connection */
+
+ngx_int_t
+ngx_registry_transfer_dial(ngx_registry_curl_transfer_t *t)
+{
+    long  version;
+
+    t->dials = !t->client->connected;
+    t->redial = 0;
+
+    version = t->dials ? CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE
+                       : CURL_HTTP_VERSION_2TLS;
+
+    if (ngx_registry_transfer_set(t, HTTP_VERSION, version)
+        && ngx_registry_transfer_set(t, FRESH_CONNECT, (long) t->dials)
+        && ngx_registry_transfer_set(t, PIPEWAIT, (long) !t->dials)
+        && ngx_registry_transfer_set(t, PREREQFUNCTION,
+                                     ngx_registry_transfer_connected)
+        && ngx_registry_transfer_set(t, PREREQDATA, t))
+    {
+        return NGX_OK;
+    }
+
+    return NGX_ERROR;
+}
+
+
+static int
+ngx_registry_transfer_connected(void *data, char *remote, char *local,
+    int remote_port, int local_port)
+{
+    ngx_registry_curl_transfer_t  *t = data;
+
+    t->client->connected = 1;
+    t->dials = 0;
+    t->begun = 1;
+
+    return CURL_PREREQFUNC_OK;
 }
 
 
@@ -244,6 +291,18 @@ ngx_registry_transfer_set_body(ngx_registry_curl_transfer_t *t,
                && ngx_registry_transfer_set(t, POSTFIELDS, t->out.data);
     }
 
+    if (!ngx_registry_transfer_set(t, POST, 1L)
+        || !ngx_registry_transfer_set(t, READFUNCTION,
+                                      ngx_registry_transfer_read)
+        || !ngx_registry_transfer_set(t, READDATA, t))
+    {
+        return 0;
+    }
+
+    if (t->client->grpc) {
+        return 1;
+    }
+
     /*
      * Go's server answers before the body's end only on a connection that
      * it will close.  An open body cannot be sent again, as libcurl would
@@ -254,11 +313,7 @@ ngx_registry_transfer_set_body(ngx_registry_curl_transfer_t *t,
            && ngx_registry_transfer_add_header(t, "Transfer-Encoding: chunked",
                                                NULL)
            && ngx_registry_transfer_set(t, FRESH_CONNECT, 1L)
-           && ngx_registry_transfer_set(t, FORBID_REUSE, 1L)
-           && ngx_registry_transfer_set(t, POST, 1L)
-           && ngx_registry_transfer_set(t, READFUNCTION,
-                                        ngx_registry_transfer_read)
-           && ngx_registry_transfer_set(t, READDATA, t);
+           && ngx_registry_transfer_set(t, FORBID_REUSE, 1L);
 }
 
 
@@ -353,12 +408,26 @@ ngx_registry_transfer_add_header(ngx_registry_curl_transfer_t *t,
 static int
 ngx_registry_transfer_socket(void *data, curl_socket_t fd, curlsocktype purpose)
 {
+    ngx_registry_curl_transfer_t  *t = data;
+
     const char  *cause;
 
     cause = ngx_registry_budget_admit(fd);
 
+    /* this connection would be of HTTP/1.1 */
+
+    if (t->client->grpc && !t->dials) {
+
+        if (!t->client->pinned && !t->begun) {
+            t->redial = 1;
+            return CURL_SOCKOPT_ERROR;
+        }
+
+        cause = "the connection was closed";
+    }
+
     if (cause) {
-        ngx_registry_transfer_error(data, "%s", cause);
+        ngx_registry_transfer_error(t, "%s", cause);
         return CURL_SOCKOPT_ERROR;
     }
 
@@ -396,6 +465,15 @@ ngx_registry_transfer_head(char *p, size_t size, size_t n, void *data)
     long  status;
 
     n *= size;
+
+    /* libcurl does not report the end of a reply while the body is paused */
+
+    if (t->open && t->client->grpc && n > sizeof("grpc-status:") - 1
+        && ngx_strncmp(p, "grpc-status:", sizeof("grpc-status:") - 1) == 0)
+    {
+        t->trailed = 1;
+        ngx_registry_transfer_ready(t);
+    }
 
     if (n == 0 || t->status || (p[0] != CR && p[0] != LF)) {
         return ngx_registry_transfer_keep(t, &t->head, p, n);

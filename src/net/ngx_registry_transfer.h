@@ -45,6 +45,10 @@ struct ngx_registry_curl_transfer_s {
     unsigned                       finished:1;
     unsigned                       cut:1;      /* an error page was too long */
     unsigned                       in_handler:1;
+    unsigned                       dials:1;    /* it may make a connection */
+    unsigned                       redial:1;   /* it found none to share */
+    unsigned                       begun:1;    /* it may have been sent */
+    unsigned                       trailed:1;  /* gRPC's status has come */
 
     u_char                         error[NGX_REGISTRY_CURL_ERROR_LEN];
     char                           detail[CURL_ERROR_SIZE];
@@ -61,6 +65,9 @@ ngx_registry_curl_transfer_t *ngx_registry_transfer_create(
     const char **error);
 
 void ngx_registry_transfer_free(ngx_registry_curl_transfer_t *t);
+
+/* has a gRPC call make the client's connection, or share it */
+ngx_int_t ngx_registry_transfer_dial(ngx_registry_curl_transfer_t *t);
 
 /* queues it for its handlers */
 void ngx_registry_transfer_ready(ngx_registry_curl_transfer_t *t);

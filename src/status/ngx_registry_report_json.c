@@ -98,6 +98,7 @@ ngx_registry_emit_registry(ngx_registry_report_t *rp,
 {
     u_char                buf[NGX_REGISTRY_NOTE_LEN];
     ngx_str_t             note;
+    ngx_uint_t            protocol;
     ngx_registry_root_t  *root;
 
     root = r->conf->root;
@@ -111,6 +112,13 @@ ngx_registry_emit_registry(ngx_registry_report_t *rp,
 
     note.len = ngx_registry_note_read(&root->server, buf);
     ngx_registry_emit_optional(rp, &note);
+
+    protocol = root->protocol;
+
+    if (protocol && (r->conf->type->flags & NGX_REGISTRY_HAS_PROTOCOL)) {
+        ngx_registry_report_printf(rp, ", \"protocol\": \"%V\"",
+                                   &ngx_registry_protocols[protocol].name);
+    }
 
     note.len = ngx_registry_note_read(&root->error, buf);
     ngx_registry_emit_contact(rp, r->contacted, r->silence, &note);

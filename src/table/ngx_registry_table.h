@@ -119,6 +119,7 @@ struct ngx_registry_root_s {
     ngx_atomic_t                    contact;   /* or the start, before any */
     ngx_atomic_t                    contacted;
     ngx_atomic_t                    reconnects;
+    ngx_atomic_t                    protocol;  /* the last one in use, or 0 */
     ngx_atomic_t                    events[NGX_REGISTRY_EVENTS];
     ngx_registry_note_t             server;
     ngx_registry_note_t             error;

@@ -522,6 +522,10 @@ ngx_registry_flush_root_locked(ngx_registry_link_ctx_t *lctx)
 
     lctx->reconnects = 0;
 
+    if (lctx->phase == NGX_REGISTRY_OPEN) {
+        root->protocol = lctx->link.protocol;
+    }
+
     server = lctx->link.server;
 
     if (server) {

@@ -25,6 +25,7 @@
 #define NGX_REGISTRY_HAS_USER       0x0004    /* and "password_file" */
 #define NGX_REGISTRY_HAS_TOKEN      0x0008
 #define NGX_REGISTRY_HAS_SSL        0x0010
+#define NGX_REGISTRY_HAS_PROTOCOL   0x0020
 
 /* the parameters of a watch that it can serve */
 #define NGX_REGISTRY_HAS_EPHEMERAL  0x0100
@@ -59,6 +60,9 @@ struct ngx_registry_link_s {
     ngx_log_t                     *log;
     ngx_registry_origin_t          origin;   /* that server, for a client */
     void                          *data;     /* link_size bytes, zeroed once */
+
+    /* a type that has "protocol" sets the one in use before link_up() */
+    ngx_uint_t                     protocol;
 
     /* from one attempt to the next */
     ngx_uint_t                     turn;     /* among a name's addresses */
