@@ -83,6 +83,23 @@ sub recovers ($kind) {
     cmp_ok share($front, 'api', $address, 2), '<', 0.35, 'a recovery has';
 }
 
+scenario 'a record has its own' => sub {
+    $etcd->put('/own/old', $live[0]);
+
+    my $front = front('http', $etcd, {
+        api  => 'registry_watch main /own;',
+        slow => 'registry_watch main /own slow_start=1h;',
+    });
+
+    $etcd->put('/own/new', "server $live[1] slow_start=1h;");
+    $front->wait_members('api', @live[ 0, 1 ]);
+    cmp_ok share($front, 'api', $live[1], 2), '<', 0.35, 'it starts low';
+
+    $etcd->put('/own/new', "server $live[1] slow_start=0;");
+    eventually sub { share($front, $_, $live[1], 2) }, 1, "$_: 0 ends the ramp"
+        for qw(api slow);
+};
+
 for my $kind (kinds()) {
     scenario "$kind: it joins a few" => sub { joins($kind, 3) };
     scenario "$kind: it joins many" => sub { joins($kind, 18) };

@@ -75,6 +75,44 @@ scenario 'static routes, and backups' => sub {
         'unless the backups serve';
 };
 
+scenario 'routes from records' => sub {
+    $etcd->put('/named/a', "server $live[0] route=a;");
+    $etcd->put('/named/b', record($live[1], route => 'tomcat-2'));
+
+    my $front = front('http', $etcd, {
+        api    => 'registry_watch main /named; sticky route $cookie_id;',
+        cookie => 'registry_watch main /named/a; sticky cookie id;',
+    }, workers => 2);
+    my $issued = sub {
+        my $reply = with_cookie($front, 'cookie', 'none');
+
+        return ($reply->{headers}{'set-cookie'} // '') =~ s/; path=.*//ir;
+    };
+
+    is session($front, 'api', 'a'),        $live[0], 'in a server line';
+    is session($front, 'api', 'tomcat-2'), $live[1], 'in JSON';
+    is $issued->(),                        'id=a',   'it is the cookie';
+
+    $etcd->put('/named/a', "$live[0] route=tomcat-2");
+    $etcd->put('/named/b', "$live[1] route=a");
+    eventually sub { session($front, 'api', 'a') }, $live[1],
+        'a change of the route alone is followed';
+
+    $etcd->put('/named/c', "$live[2] route=a");
+    $etcd->put('/named/b', "$live[1] route=a drain");
+    eventually sub { session($front, 'api', 'a') }, $live[2],
+        'of two with one route, the one that is up';
+
+    for my $route ('', 'route="a; Domain=test"', 'route=' . 'x' x 33) {
+        $etcd->put('/named/a', "$live[0] route=" . 'x' x 32);
+        eventually $issued, 'id=' . 'x' x 32, 'the longest route';
+
+        $etcd->put('/named/a', "$live[0] $route");
+        eventually $issued, 'id=' . md5_hex($live[0]),
+            "the usual id with '$route'";
+    }
+};
+
 scenario 'learn' => sub {
     $etcd->put("/learn/$_", $live[$_]) for 0 .. 2;
 

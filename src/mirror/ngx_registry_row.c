@@ -4,9 +4,12 @@
  */
 
 
+#include <base/ngx_registry_hash.h>
 #include <mirror/ngx_registry_row.h>
 
 
+static ngx_uint_t ngx_registry_row_meta_reroutes(ngx_registry_row_t *a,
+    ngx_registry_row_t *b);
 static u_char *ngx_registry_row_append(u_char *p, const void *data,
     size_t len);
 
@@ -123,7 +126,38 @@ ngx_registry_row_reroutes(ngx_registry_row_t *a, ngx_registry_row_t *b)
            || ngx_memcmp(ngx_registry_row_ips(a), ngx_registry_row_ips(b),
                          a->nips * sizeof(ngx_registry_ip_t) + a->key_len
                          + a->host_len)
-              != 0;
+              != 0
+           || ngx_registry_row_meta_reroutes(a, b);
+}
+
+
+static ngx_uint_t
+ngx_registry_row_meta_reroutes(ngx_registry_row_t *a, ngx_registry_row_t *b)
+{
+    ngx_str_t           meta_a, meta_b, one, two;
+    const char *const  *name;
+
+    static const char *const  names[] = {
+        NGX_REGISTRY_META_ROUTE, NGX_REGISTRY_META_RAMP, NULL
+    };
+
+    meta_a = ngx_registry_row_meta(a);
+    meta_b = ngx_registry_row_meta(b);
+
+    if (ngx_registry_str_eq(&meta_a, &meta_b)) {
+        return 0;
+    }
+
+    for (name = names; *name; name++) {
+        one = ngx_registry_meta_find(meta_a, *name);
+        two = ngx_registry_meta_find(meta_b, *name);
+
+        if (!ngx_registry_str_eq(&one, &two)) {
+            return 1;
+        }
+    }
+
+    return 0;
 }
 
 

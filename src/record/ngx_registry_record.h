@@ -22,6 +22,10 @@
 #define NGX_REGISTRY_WEIGHT_UNIT  100
 #define NGX_REGISTRY_MAX_WEIGHT   (10000 * NGX_REGISTRY_WEIGHT_UNIT)
 
+/* the parameters of nginx's "server" that reach the workers as metadata */
+#define NGX_REGISTRY_META_ROUTE   "route"
+#define NGX_REGISTRY_META_RAMP    "slow_start"
+
 
 /* snapshots hold the values of both enumerations: only append to them */
 

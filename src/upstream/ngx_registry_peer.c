@@ -8,7 +8,7 @@
 #include <ngx_md5.h>
 
 
-/* an MD5 in hexadecimal */
+/* an MD5 in hexadecimal, and all the room that "sticky" has for an id */
 #define NGX_REGISTRY_ROUTE_LEN  32
 
 /* far above any real weight, and far below an overflow of credits */
@@ -22,6 +22,7 @@ static socklen_t ngx_registry_peer_sockaddr(ngx_sockaddr_t *sa,
 static uint64_t ngx_registry_peer_order(ngx_registry_ip_t *ip, in_port_t port);
 static void ngx_registry_peer_init(ngx_registry_peer_t *peer);
 static void ngx_registry_peer_set_route(ngx_registry_peer_t *peer, u_char *buf);
+static ngx_uint_t ngx_registry_peer_is_route(ngx_str_t *text);
 
 
 ngx_registry_peer_t *
@@ -189,6 +190,42 @@ ngx_registry_peer_release(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer)
 }
 
 
+void
+ngx_registry_peer_reroute(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer,
+    ngx_registry_row_t *row)
+{
+    uint64_t   hash;
+    ngx_str_t  route;
+
+    if (!b->native.sticky) {
+        return;
+    }
+
+    route = ngx_registry_meta_find(ngx_registry_row_meta(row),
+                                   NGX_REGISTRY_META_ROUTE);
+
+    if (ngx_registry_peer_is_route(&route)) {
+        ngx_memcpy(peer->route.data, route.data, route.len);
+        peer->route.len = route.len;
+        peer->own_route = 1;
+
+    } else if (peer->own_route) {
+        ngx_registry_peer_set_route(peer, peer->route.data);
+        peer->own_route = 0;
+
+    } else {
+        return;
+    }
+
+    hash = ngx_registry_hash_bytes(peer->route.data, peer->route.len, 0);
+
+    /* a table that has held the node takes it back without fail */
+
+    ngx_registry_hash_remove(&b->routes, &peer->by_route);
+    (void) ngx_registry_hash_insert(&b->routes, &peer->by_route, hash);
+}
+
+
 static ngx_registry_peer_t *
 ngx_registry_peer_create(ngx_registry_balancer_t *b, ngx_registry_ip_t *ip,
     in_port_t port)
@@ -300,4 +337,30 @@ ngx_registry_peer_set_route(ngx_registry_peer_t *peer, u_char *buf)
 
     peer->route.data = buf;
     peer->route.len = ngx_hex_dump(buf, digest, sizeof(digest)) - buf;
+}
+
+
+/* "sticky" puts it in a Set-Cookie header as it is */
+
+static ngx_uint_t
+ngx_registry_peer_is_route(ngx_str_t *text)
+{
+    size_t  i;
+    u_char  c;
+
+    if (text->len == 0 || text->len > NGX_REGISTRY_ROUTE_LEN) {
+        return 0;
+    }
+
+    for (i = 0; i < text->len; i++) {
+        c = ngx_tolower(text->data[i]);
+
+        if (!(c >= 'a' && c <= 'z') && !(c >= '0' && c <= '9')
+            && c != '.' && c != '_' && c != '-' && c != ':')
+        {
+            return 0;
+        }
+    }
+
+    return 1;
 }

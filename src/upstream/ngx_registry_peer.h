@@ -83,6 +83,7 @@ struct ngx_registry_peer_s {
 
     unsigned                        backup:1;   /* static, whatever its rank */
     unsigned                        close_removed:1;
+    unsigned                        own_route:1;    /* from its record */
 
     ngx_queue_t                     unplaced;
     ngx_registry_hash_node_t        by_address;
@@ -107,6 +108,10 @@ ngx_registry_peer_t *ngx_registry_peer_hold(ngx_registry_balancer_t *b,
     ngx_str_t *service_name, ngx_registry_ip_t *ip, in_port_t port);
 void ngx_registry_peer_release(ngx_registry_balancer_t *b,
     ngx_registry_peer_t *peer);
+
+/* gives it the id for "sticky" that its row asks for, or the usual one */
+void ngx_registry_peer_reroute(ngx_registry_balancer_t *b,
+    ngx_registry_peer_t *peer, ngx_registry_row_t *row);
 
 
 /* members */

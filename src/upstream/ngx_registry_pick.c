@@ -9,6 +9,8 @@
 
 static ngx_registry_peer_t *ngx_registry_pick_sticky(ngx_registry_request_t *rq,
     ngx_registry_service_t *service, ngx_registry_pick_t *pick);
+static ngx_uint_t ngx_registry_pick_precedes(ngx_registry_peer_t *one,
+    ngx_registry_peer_t *two);
 static ngx_registry_peer_t *ngx_registry_pick_only(
     ngx_registry_service_t *service);
 static ngx_uint_t ngx_registry_pick_has_member(
@@ -66,7 +68,7 @@ ngx_registry_pick_sticky(ngx_registry_request_t *rq,
 {
     uint64_t                   hash;
     ngx_str_t                 *route;
-    ngx_registry_peer_t       *peer;
+    ngx_registry_peer_t       *peer, *best;
     ngx_registry_hash_node_t  *node;
 
     route = ngx_registry_native_hint(rq->pc);
@@ -76,6 +78,7 @@ ngx_registry_pick_sticky(ngx_registry_request_t *rq,
     }
 
     hash = ngx_registry_hash_bytes(route->data, route->len, 0);
+    best = NULL;
 
     for (node = ngx_registry_hash_first(&rq->balancer->routes, hash);
          node;
@@ -86,13 +89,27 @@ ngx_registry_pick_sticky(ngx_registry_request_t *rq,
         if ((peer->service == service || peer->service == NULL)
             && peer->rank != NGX_REGISTRY_RANK_DOWN
             && ngx_registry_str_eq(&peer->route, route)
+            && (best == NULL || ngx_registry_pick_precedes(peer, best))
             && ngx_registry_candidate_available(&peer->candidate, pick))
         {
-            return peer;
+            best = peer;
         }
     }
 
-    return NULL;
+    return best;
+}
+
+
+/* of the peers that share a route, every worker must choose the same */
+
+static ngx_uint_t
+ngx_registry_pick_precedes(ngx_registry_peer_t *one, ngx_registry_peer_t *two)
+{
+    if (one->rank != two->rank) {
+        return one->rank < two->rank;
+    }
+
+    return ngx_registry_candidate_compare(&one->candidate, &two->candidate) < 0;
 }
 
 

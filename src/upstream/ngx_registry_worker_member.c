@@ -13,6 +13,8 @@ static ngx_uint_t ngx_registry_worker_member_outranks(
     ngx_registry_worker_member_t *one, ngx_registry_worker_member_t *two);
 static void ngx_registry_worker_member_configure(ngx_registry_balancer_t *b,
     ngx_registry_worker_member_t *member, ngx_registry_peer_t *peer);
+static ngx_msec_t ngx_registry_worker_member_slow_start(
+    ngx_registry_watch_t *watch, ngx_registry_row_t *row);
 
 
 #define ngx_registry_worker_member_watch(member)  (member)->cursor->reader.watch
@@ -233,9 +235,12 @@ ngx_registry_worker_member_configure(ngx_registry_balancer_t *b,
     c->max_conns = e.max_conns;
     c->fail_timeout = e.fail_timeout;
 
-    c->slow_start = watch->slow_start;
+    c->slow_start = b->native.method->key
+                    ? 0 : ngx_registry_worker_member_slow_start(watch, row);
     c->since = row->since;
     peer->close_removed = watch->close_removed;
+
+    ngx_registry_peer_reroute(b, peer, row);
 
     if (b->native.method->seed) {
 
@@ -246,4 +251,20 @@ ngx_registry_worker_member_configure(ngx_registry_balancer_t *b,
 
         c->seed = b->native.method->seed(&server);
     }
+}
+
+
+static ngx_msec_t
+ngx_registry_worker_member_slow_start(ngx_registry_watch_t *watch,
+    ngx_registry_row_t *row)
+{
+    ngx_int_t  time;
+    ngx_str_t  text;
+
+    text = ngx_registry_meta_find(ngx_registry_row_meta(row),
+                                  NGX_REGISTRY_META_RAMP);
+
+    time = text.len ? ngx_parse_time(&text, 0) : NGX_ERROR;
+
+    return (time == NGX_ERROR) ? watch->slow_start : (ngx_msec_t) time;
 }
