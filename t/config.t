@@ -43,6 +43,42 @@ sub watch_rejects ($arguments, $message, $type = "etcd { $server }") {
     );
 }
 
+sub watch_warns ($parameters, $warning) {
+    my ($status, $output) = $nginx->configure(
+        main   => "registry main etcd { $server }",
+        http   => "upstream api { registry_watch main /api $parameters; }",
+        stream => undef,
+    )->check;
+
+    like "$status $output",
+        $warning
+        ? qr/\A0 (?!.*hunter2).*\[warn\].*$warning.* in \S+:\d+$/ms
+        : qr/\A0 (?!.*\[warn\])/s,
+        substr $parameters, 0, 60;
+
+    return;
+}
+
+scenario 'a condition that cannot tell members apart is warned of' => sub {
+    watch_warns 'match=version=$http_x_version',
+        '"match=" on "version" will not work as meant: variables';
+    watch_warns 'match=a=b "prefer=zone=eu-${zone}"', '"prefer=".*variables';
+    watch_warns 'match=$arg_key=1',                   'variables';
+    watch_warns 'match=api_token!=hunter2',        'credentials';
+    watch_warns 'match=db=pg://me:hunter2@db.test', 'credentials';
+    watch_warns 'prefer=cpu_load=0',                'load figures';
+    watch_warns 'match=updated_at=1790000000',      'times';
+    watch_warns 'match=note=' . 'x' x 1025,         'length';
+    watch_warns 'match=metadata.zone=a',            'their own names';
+    watch_warns 'match=share=2 weight_field=share', 'another parameter';
+    watch_warns 'match=state=up format=plain',      'settings';
+
+    watch_warns $_, undef
+        for 'match=zone=a prefer=load=low match=price=5$',
+        'match=state=running prefer=node.meta.rack=1 match=last=3',
+        'match=meta.zone=a format=plain';
+};
+
 scenario 'the registry line' => sub {
     rejects 'unknown registry type "bogus"',
         main => 'registry main bogus { } # here';

@@ -17,6 +17,9 @@
 
 static ngx_int_t ngx_registry_watch_check(ngx_conf_t *cf,
     ngx_registry_watch_t *watch);
+static void ngx_registry_watch_warn(ngx_conf_t *cf, ngx_registry_watch_t *watch,
+    const char *param, ngx_registry_condition_t *cond);
+static ngx_uint_t ngx_registry_watch_has_variable(ngx_str_t *text);
 static const char *ngx_registry_param_number(ngx_conf_t *cf, void *conf,
     void *field, ngx_str_t *value);
 static const char *ngx_registry_param_seconds(ngx_conf_t *cf, void *conf,
@@ -152,6 +155,9 @@ ngx_registry_add_watch(ngx_conf_t *cf, ngx_registry_upstream_t *upstream)
         return NULL;
     }
 
+    ngx_registry_watch_warn(cf, watch, "match", watch->policy.match);
+    ngx_registry_watch_warn(cf, watch, "prefer", watch->policy.prefer);
+
     ngx_conf_init_msec_value(watch->policy.hold, NGX_REGISTRY_HOLD);
 
     slot = ngx_array_push(&upstream->watches);
@@ -201,6 +207,58 @@ ngx_registry_watch_check(ngx_conf_t *cf, ngx_registry_watch_t *watch)
     ngx_conf_log_error(NGX_LOG_EMERG, cf, 0, "%s", error);
 
     return NGX_ERROR;
+}
+
+
+/* a condition's value is not quoted, since it may be a credential */
+
+static void
+ngx_registry_watch_warn(ngx_conf_t *cf, ngx_registry_watch_t *watch,
+    const char *param, ngx_registry_condition_t *cond)
+{
+    const char  *cause;
+
+    for ( /* void */ ; cond; cond = cond->next) {
+
+        if (ngx_registry_watch_has_variable(&cond->name)
+            || ngx_registry_watch_has_variable(&cond->value))
+        {
+            cause = "variables are not expanded here; \"select=\" chooses "
+                    "members by request";
+
+        } else {
+            cause = ngx_registry_meta_refusal(&watch->policy.record,
+                                              &cond->name, &cond->value);
+        }
+
+        if (cause) {
+            ngx_conf_log_error(NGX_LOG_WARN, cf, 0,
+                               "\"%s=\" on \"%*s\" will not work as meant: %s",
+                               param, ngx_min(cond->name.len, 64),
+                               cond->name.data, cause);
+        }
+    }
+}
+
+
+static ngx_uint_t
+ngx_registry_watch_has_variable(ngx_str_t *text)
+{
+    size_t  i;
+    u_char  c;
+
+    for (i = 1; i < text->len; i++) {
+        c = ngx_tolower(text->data[i]);
+
+        if (text->data[i - 1] == '$'
+            && ((c >= 'a' && c <= 'z') || (c >= '1' && c <= '9') || c == '_'
+                || c == '{'))
+        {
+            return 1;
+        }
+    }
+
+    return 0;
 }
 
 

@@ -29,8 +29,6 @@ static void ngx_registry_keyed_rpcx_pair(ngx_registry_parser_t *rp,
     ngx_str_t *name, ngx_str_t *value);
 static ngx_int_t ngx_registry_keyed_solr(ngx_registry_parser_t *rp,
     ngx_str_t *value);
-static ngx_uint_t ngx_registry_keyed_among(ngx_str_t *text,
-    const char *const *words);
 static void ngx_registry_keyed_decode(ngx_str_t *text, u_char *buf, size_t size,
     u_char plus);
 
@@ -129,7 +127,7 @@ ngx_registry_keyed_provider(ngx_registry_parser_t *rp,
         "empty", NULL
     };
 
-    if (ngx_registry_keyed_among(&a->scheme, others)) {
+    if (ngx_registry_plain_among(&a->scheme, others)) {
         return 0;
     }
 
@@ -223,7 +221,7 @@ ngx_registry_keyed_hive(ngx_registry_parser_t *rp, ngx_str_t *value)
     address = ngx_registry_plain_cut(&rest, ';');
     name = ngx_registry_plain_cut(&address, '=');
 
-    if (!ngx_registry_keyed_among(&name, names)) {
+    if (!ngx_registry_plain_among(&name, names)) {
         return NGX_DECLINED;
     }
 
@@ -276,7 +274,7 @@ ngx_registry_keyed_rpcx(ngx_registry_parser_t *rp, ngx_str_t *value)
 
     /* a value that holds an address of its own is no query */
 
-    if (!ngx_registry_keyed_among(&network, networks)
+    if (!ngx_registry_plain_among(&network, networks)
         || memchr(name.data, ':', name.len))
     {
         return NGX_DECLINED;
@@ -323,7 +321,7 @@ ngx_registry_keyed_rpcx_pair(ngx_registry_parser_t *rp, ngx_str_t *name,
             ngx_registry_parser_weight(rp, value, 1);
         }
 
-    } else if (!ngx_registry_keyed_among(name, rates)) {
+    } else if (!ngx_registry_plain_among(name, rates)) {
         ngx_registry_meta_add(&rp->meta, name, value);
     }
 }
@@ -365,17 +363,6 @@ ngx_registry_keyed_solr(ngx_registry_parser_t *rp, ngx_str_t *value)
     ngx_registry_address_offer(rp, &a);
 
     return ngx_registry_parser_report(rp);
-}
-
-
-static ngx_uint_t
-ngx_registry_keyed_among(ngx_str_t *text, const char *const *words)
-{
-    while (*words && !ngx_registry_text_is(text, *words)) {
-        words++;
-    }
-
-    return *words != NULL;
 }
 
 

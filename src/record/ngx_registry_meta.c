@@ -11,6 +11,8 @@
 #define NGX_REGISTRY_META_TIME  10
 
 
+static const char *ngx_registry_meta_misnamed(ngx_registry_record_conf_t *conf,
+    ngx_str_t *name);
 static void ngx_registry_meta_walk(ngx_registry_parser_t *rp,
     ngx_registry_json_t *node, u_char *path, size_t len);
 static void ngx_registry_meta_tags(ngx_registry_meta_t *meta,
@@ -84,10 +86,10 @@ ngx_registry_meta_find(ngx_str_t meta, const char *name)
 
 
 const char *
-ngx_registry_meta_refusal(ngx_str_t *name, ngx_str_t *value)
+ngx_registry_meta_refusal(ngx_registry_record_conf_t *conf, ngx_str_t *name,
+    ngx_str_t *value)
 {
-    u_char     *last, kept[NGX_REGISTRY_META_VALUE];
-    ngx_str_t   rest, first;
+    u_char  *last, kept[NGX_REGISTRY_META_VALUE];
 
     if (name->len > NGX_REGISTRY_META_NAME
         || value->len > NGX_REGISTRY_META_VALUE)
@@ -111,14 +113,40 @@ ngx_registry_meta_refusal(ngx_str_t *name, ngx_str_t *value)
         return "times and load figures are not kept as metadata";
     }
 
+    return ngx_registry_meta_misnamed(conf, name);
+}
+
+
+static const char *
+ngx_registry_meta_misnamed(ngx_registry_record_conf_t *conf, ngx_str_t *name)
+{
+    ngx_str_t  rest, first;
+
+    static const char *const  settings[] = {
+        "weight", "max_fails", "max_conns", "fail_timeout", "state", NULL
+    };
+
+    static const char *const  labels[] = { "metadata", "meta", "labels", NULL };
+
+    if (conf->format && conf->format->mask == NGX_REGISTRY_FORMAT_PLAIN) {
+        return ngx_registry_plain_among(name, settings)
+               ? "a server's settings are not kept as metadata" : NULL;
+    }
+
+    if (ngx_registry_text_same(name, &conf->address_field)
+        || ngx_registry_text_same(name, &conf->port_field)
+        || ngx_registry_text_same(name, &conf->weight_field)
+        || ngx_registry_text_same(name, &conf->time_field))
+    {
+        return "a field that another parameter names is not kept as metadata";
+    }
+
     rest = *name;
     first = ngx_registry_plain_cut(&rest, '.');
 
-    if (rest.len && (ngx_registry_text_is(&first, "metadata")
-                     || ngx_registry_text_is(&first, "labels")))
-    {
-        return "the contents of \"metadata\" and \"labels\" are kept under "
-               "their own names";
+    if (rest.len && ngx_registry_plain_among(&first, labels)) {
+        return "the contents of \"metadata\", \"meta\" and \"labels\" are kept "
+               "under their own names";
     }
 
     return NULL;

@@ -254,6 +254,7 @@ void ngx_registry_meta_field(ngx_registry_parser_t *rp,
 ngx_int_t ngx_registry_plain_parse(ngx_registry_parser_t *rp, ngx_str_t *value);
 ngx_uint_t ngx_registry_plain_digits(ngx_str_t *text);
 ngx_str_t ngx_registry_plain_cut(ngx_str_t *rest, u_char separator);
+ngx_uint_t ngx_registry_plain_among(ngx_str_t *text, const char *const *words);
 ngx_uint_t ngx_registry_plain_contains(ngx_str_t *text, const char *part);
 
 ngx_int_t ngx_registry_line_parse(ngx_registry_parser_t *rp, ngx_str_t *text);

@@ -243,6 +243,17 @@ ngx_registry_plain_cut(ngx_str_t *rest, u_char separator)
 }
 
 
+ngx_uint_t
+ngx_registry_plain_among(ngx_str_t *text, const char *const *words)
+{
+    while (*words && !ngx_registry_text_is(text, *words)) {
+        words++;
+    }
+
+    return *words != NULL;
+}
+
+
 /* in any case; the part is at least three bytes long */
 
 ngx_uint_t

@@ -170,7 +170,8 @@ ngx_int_t ngx_registry_meta_next(ngx_str_t *rest, ngx_str_t *name,
 ngx_str_t ngx_registry_meta_find(ngx_str_t meta, const char *name);
 
 /* NULL if a record's metadata can hold this pair, or else why it cannot */
-const char *ngx_registry_meta_refusal(ngx_str_t *name, ngx_str_t *value);
+const char *ngx_registry_meta_refusal(ngx_registry_record_conf_t *conf,
+    ngx_str_t *name, ngx_str_t *value);
 
 
 #endif /* _NGX_REGISTRY_RECORD_H_INCLUDED_ */
