@@ -68,6 +68,8 @@ PURE_LIBS    = -lyajl -lprotobuf-c -lm
 TABLE_OBJECTS = $(foreach name,reader writer zone, \
     $(BUILD)/pure/src/table/ngx_registry_$(name).o)
 
+EFFECTIVE_OBJECT = $(BUILD)/pure/src/table/ngx_registry_effective.o
+
 UNITS   = $(patsubst t/unit/%.c,$(BUILD)/unit/%,$(wildcard t/unit/*.c))
 FUZZ   ?= $(patsubst t/fuzz/%.c,%,$(wildcard t/fuzz/*.c))
 FUZZERS = $(addprefix $(BUILD)/bin/,$(FUZZ))
@@ -192,6 +194,7 @@ $(BUILD)/unit/%: t/unit/%.c $(PURE_ARCHIVE) | configure
 	    -lcmocka $(PURE_LIBS)
 
 $(BUILD)/unit/table: $(TABLE_OBJECTS)
+$(BUILD)/unit/effective: $(EFFECTIVE_OBJECT)
 
 $(BUILD)/bin/%: t/fuzz/%.c $(PURE_ARCHIVE) | configure
 	@mkdir -p $(@D)
@@ -207,4 +210,4 @@ $(BUILD)/bench/%.so: util/bench/%.c
 	@$(CC) -O2 $(WARNINGS) -shared -fPIC -o $@ $<
 
 -include $(PURE_OBJECTS:.o=.d) $(TABLE_OBJECTS:.o=.d) $(UNITS:=.d) \
-    $(FUZZERS:=.d)
+    $(EFFECTIVE_OBJECT:.o=.d) $(FUZZERS:=.d)

@@ -35,6 +35,10 @@ static void ngx_registry_warn_permanent(ngx_registry_mirror_t *mirror,
     ngx_registry_member_t *member);
 
 
+#define ngx_registry_spared(m, member)                                        \
+    ngx_registry_static_down_spares((m)->policy->static_down, (member)->row)
+
+
 /* a member that is touched between two slices goes through every step again */
 
 ngx_int_t
@@ -148,7 +152,8 @@ ngx_registry_settle_together(ngx_registry_mirror_t *mirror)
         if (mirror->tallies) {
             ngx_registry_health_count(mirror, member,
                                       ngx_registry_choose(mirror, member)
-                                      == NGX_REGISTRY_ADMITTED);
+                                      == NGX_REGISTRY_ADMITTED
+                                      && ngx_registry_spared(mirror, member));
         }
 
         ngx_registry_member_move(member, &mirror->tallied);
@@ -310,6 +315,14 @@ ngx_registry_conclude(ngx_registry_mirror_t *mirror,
         && !ngx_registry_health_admits(mirror, member))
     {
         row->reason = NGX_REGISTRY_CHECK_FAILED;
+    }
+
+    /* it comes last, so a reader without that line may admit the row */
+
+    if (row->reason == NGX_REGISTRY_ADMITTED
+        && !ngx_registry_spared(mirror, member))
+    {
+        row->reason = NGX_REGISTRY_STATIC_DOWN;
     }
 
     /* the log has their number, since nothing has befallen them */

@@ -231,6 +231,7 @@ ngx_registry_mirror_adopt(ngx_registry_mirror_t *mirror,
 
     member->adopted = (copy->reason == NGX_REGISTRY_ADMITTED
                        || copy->reason == NGX_REGISTRY_SUPERSEDED
+                       || copy->reason == NGX_REGISTRY_STATIC_DOWN
                        || (copy->reason == NGX_REGISTRY_CHECK_FAILED
                            && mirror->borrowed == NULL));
 

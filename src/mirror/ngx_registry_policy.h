@@ -8,7 +8,7 @@
 #define _NGX_REGISTRY_POLICY_H_INCLUDED_
 
 
-#include <mirror/ngx_registry_row.h>
+#include <mirror/ngx_registry_static_down.h>
 
 
 #define NGX_REGISTRY_MAX_PREFER  8
@@ -41,6 +41,7 @@ typedef struct {
     ngx_registry_cidr_t         *allow;
     ngx_registry_condition_t    *match;
     ngx_registry_condition_t    *prefer;
+    ngx_registry_hash_t         *static_down;  /* NULL if there is none */
 
     ngx_msec_t                   hold;
     ngx_msec_t                   max_age;  /* 0 is off */

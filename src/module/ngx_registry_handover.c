@@ -369,7 +369,11 @@ ngx_registry_handover_suits(ngx_registry_watch_t *from,
 {
     ngx_str_t  key;
 
-    if (row->reason != NGX_REGISTRY_ADMITTED) {
+    /* the same edit may have removed a "server ... down" line */
+
+    if (row->reason != NGX_REGISTRY_ADMITTED
+        && row->reason != NGX_REGISTRY_STATIC_DOWN)
+    {
         return 0;
     }
 

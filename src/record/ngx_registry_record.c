@@ -38,7 +38,8 @@ const ngx_str_t  ngx_registry_reason_names[NGX_REGISTRY_REASONS] = {
     ngx_string("superseded"),
     ngx_string("no_match"),
     ngx_string("not_leader"),
-    ngx_string("check_failed")
+    ngx_string("check_failed"),
+    ngx_string("static_down")
 };
 
 

@@ -418,6 +418,7 @@ ngx_registry_report_judge(ngx_registry_report_entry_t *entry)
     entry->reason = e.reason;
     entry->state = e.state;
     entry->weight = (uint32_t) e.weight;
+    entry->spared = e.spared;
 }
 
 

@@ -46,6 +46,7 @@ typedef struct {
     ngx_registry_reason_e         reason;
     ngx_registry_member_state_e   state;
     uint32_t                      weight;
+    uint64_t                      spared;
     ngx_registry_row_t            row;        /* must be last */
 } ngx_registry_report_entry_t;
 

@@ -34,7 +34,7 @@ static void ngx_registry_emit_member(ngx_registry_report_t *rp,
 static void ngx_registry_emit_weight(ngx_registry_report_t *rp,
     ngx_uint_t weight);
 static void ngx_registry_emit_resolved(ngx_registry_report_t *rp,
-    ngx_registry_row_t *row);
+    ngx_registry_report_entry_t *entry, const char *field, ngx_uint_t spared);
 static void ngx_registry_emit_meta(ngx_registry_report_t *rp,
     ngx_registry_row_t *row);
 static void ngx_registry_emit_contact(ngx_registry_report_t *rp,
@@ -302,6 +302,7 @@ ngx_registry_emit_excluded(ngx_registry_report_t *rp)
 
     } else if (rp->entry->reason != NGX_REGISTRY_ADMITTED) {
         ngx_registry_emit_entry(rp, rp->entry);
+        ngx_registry_emit_resolved(rp, rp->entry, "static_down", 0);
         ngx_registry_report_printf(rp, ", \"reason\": \"%V\"}",
                                 &ngx_registry_reason_names[rp->entry->reason]);
     }
@@ -351,9 +352,8 @@ ngx_registry_emit_member(ngx_registry_report_t *rp,
 
     row = &entry->row;
 
-    if (row->named) {
-        ngx_registry_emit_resolved(rp, row);
-    }
+    ngx_registry_emit_resolved(rp, entry, "resolved", 1);
+    ngx_registry_emit_resolved(rp, entry, "static_down", 0);
 
     ngx_registry_emit_weight(rp, entry->weight);
 
@@ -404,28 +404,42 @@ ngx_registry_emit_weight(ngx_registry_report_t *rp, ngx_uint_t weight)
 }
 
 
-static void
-ngx_registry_emit_resolved(ngx_registry_report_t *rp, ngx_registry_row_t *row)
-{
-    char                text[INET6_ADDRSTRLEN];
-    ngx_uint_t          i, six;
-    ngx_registry_ip_t  *ips;
+/* the addresses of a name that are spared, or those that are not, if any */
 
+static void
+ngx_registry_emit_resolved(ngx_registry_report_t *rp,
+    ngx_registry_report_entry_t *entry, const char *field, ngx_uint_t spared)
+{
+    char                 text[INET6_ADDRSTRLEN];
+    ngx_uint_t           i, n, six;
+    ngx_registry_ip_t   *ips;
+    ngx_registry_row_t  *row;
+
+    row = &entry->row;
     ips = ngx_registry_row_ips(row);
 
-    ngx_registry_report_literal(rp, ", \"resolved\": [");
+    for (i = 0, n = 0; row->named && i < row->nips; i++) {
 
-    for (i = 0; i < row->nips; i++) {
+        if (ngx_registry_effective_spares(entry->spared, i) != spared) {
+            continue;
+        }
+
+        if (n == 0) {
+            ngx_registry_report_printf(rp, ", \"%s\": [", field);
+        }
+
         six = (ips[i].version == 6);
 
         (void) inet_ntop(six ? AF_INET6 : AF_INET, ips[i].bytes, text,
                          sizeof(text));
 
         ngx_registry_report_printf(rp, six ? "%s\"[%s]:%D\"" : "%s\"%s:%D\"",
-                                   i ? ", " : "", text, row->port);
+                                   n++ ? ", " : "", text, row->port);
     }
 
-    ngx_registry_report_literal(rp, "]");
+    if (n) {
+        ngx_registry_report_literal(rp, "]");
+    }
 }
 
 

@@ -7,6 +7,8 @@
 #include <table/ngx_registry_effective.h>
 
 
+static void ngx_registry_effective_static_down(ngx_registry_watch_t *watch,
+    ngx_registry_row_t *row, ngx_registry_effective_t *e);
 static ngx_uint_t ngx_registry_effective_rank(ngx_registry_watch_t *watch,
     ngx_registry_row_t *row);
 
@@ -16,6 +18,8 @@ ngx_registry_effective(ngx_registry_watch_t *watch, ngx_registry_row_t *row,
     ngx_uint_t dropped, ngx_registry_effective_t *e)
 {
     e->reason = row->reason;
+
+    ngx_registry_effective_static_down(watch, row, e);
 
     if (e->reason == NGX_REGISTRY_ADMITTED && dropped) {
         e->reason = NGX_REGISTRY_STALE;
@@ -56,6 +60,38 @@ ngx_registry_effective_supersedes(ngx_registry_watch_t *watch,
     same_registry = (watch->registry == other_watch->registry);
 
     return ngx_registry_row_supersedes(row, other, same_registry);
+}
+
+
+/*
+ * Around a reload, the reader and the row's watcher may have different
+ * "server ... down" lines, and those of the later configuration count.  So a
+ * new worker need not wait for the new watcher, an old one still learns what
+ * "close_removed" should close, and neither applies both sets at once.
+ */
+
+static void
+ngx_registry_effective_static_down(ngx_registry_watch_t *watch,
+    ngx_registry_row_t *row, ngx_registry_effective_t *e)
+{
+    e->spared = ngx_registry_static_down_spares(watch->policy.static_down, row);
+
+    if (row->reason != NGX_REGISTRY_ADMITTED
+        && row->reason != NGX_REGISTRY_STATIC_DOWN)
+    {
+        return;
+    }
+
+    if (watch->registry->root->cycle <= watch->registry->cycle) {
+        e->reason = e->spared ? NGX_REGISTRY_ADMITTED
+                              : NGX_REGISTRY_STATIC_DOWN;
+
+    } else if (row->reason == NGX_REGISTRY_STATIC_DOWN) {
+        e->spared = 0;
+
+    } else if (e->spared == 0) {
+        e->spared = ngx_registry_static_down_spares(NULL, row);
+    }
 }
 
 

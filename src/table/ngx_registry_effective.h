@@ -36,11 +36,17 @@ typedef struct {
     /* NGX_REGISTRY_RANK_DOWN unless it is admitted */
     ngx_uint_t                    rank;
 
+    /* a bit for each of the row's addresses that no "server" line takes out */
+    uint64_t                      spared;
+
     ngx_uint_t                    weight;     /* hundredths */
     ngx_uint_t                    max_fails;
     ngx_uint_t                    max_conns;
     time_t                        fail_timeout;
 } ngx_registry_effective_t;
+
+
+#define ngx_registry_effective_spares(spared, i)  (((spared) >> (i)) & 1)
 
 
 /* "dropped" is what ngx_registry_effective_dropped() said of the watch */

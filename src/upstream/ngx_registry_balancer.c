@@ -15,14 +15,6 @@ static ngx_int_t ngx_registry_balancer_start(ngx_registry_balancer_t *b);
 static void ngx_registry_balancer_tick(ngx_event_t *ev);
 
 
-static struct sockaddr_in  ngx_registry_balancer_nowhere;
-
-static ngx_addr_t  ngx_registry_balancer_nobody = {
-    (struct sockaddr *) &ngx_registry_balancer_nowhere,
-    sizeof(struct sockaddr_in),
-    ngx_string("registry")
-};
-
 static ngx_event_t       ngx_registry_balancer_timer;
 static ngx_connection_t  ngx_registry_balancer_dummy;
 
@@ -51,15 +43,6 @@ ngx_registry_balancer_watch(ngx_conf_t *cf, ngx_registry_balancer_t **balancer,
     }
 
     return ngx_registry_add_watch(cf, b->upstream);
-}
-
-
-ngx_addr_t *
-ngx_registry_balancer_placeholder(void)
-{
-    ngx_registry_balancer_nowhere.sin_family = AF_INET;
-
-    return &ngx_registry_balancer_nobody;
 }
 
 
@@ -103,44 +86,6 @@ ngx_registry_balancer_init(ngx_conf_t *cf, ngx_registry_balancer_t *b,
     }
 
     return ngx_registry_keepalive_init(cf, b);
-}
-
-
-ngx_int_t
-ngx_registry_balancer_add_static(ngx_conf_t *cf, ngx_registry_balancer_t *b,
-    ngx_registry_static_t *server)
-{
-    ngx_uint_t            i;
-    ngx_registry_peer_t  *peer, **slot;
-
-    if (server->addrs == &ngx_registry_balancer_nobody) {
-        return NGX_OK;
-    }
-
-    if (server->resolves) {
-        return ngx_registry_conf_error(cf->log,
-                                       ngx_registry_native_place(b->upstream),
-                                       "server \"%V\" with \"resolve\" cannot "
-                                       "stand beside \"registry_watch\"",
-                                       &server->name);
-    }
-
-    for (i = 0; i < server->naddrs; i++) {
-        peer = ngx_registry_peer_create_static(cf, b, server,
-                                               &server->addrs[i]);
-        if (peer == NULL) {
-            return NGX_ERROR;
-        }
-
-        slot = ngx_array_push(&b->statics);
-        if (slot == NULL) {
-            return NGX_ERROR;
-        }
-
-        *slot = peer;
-    }
-
-    return NGX_OK;
 }
 
 

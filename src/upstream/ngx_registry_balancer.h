@@ -36,6 +36,7 @@ typedef struct {
     void                          *select;     /* a complex value */
 
     ngx_array_t                    statics;    /* ngx_registry_peer_t * */
+    ngx_registry_hash_t            static_down;
 
     ngx_registry_cursor_t         *cursors;    /* NULL until a worker starts */
     ngx_uint_t                     ncursors;

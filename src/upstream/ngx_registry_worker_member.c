@@ -25,11 +25,14 @@ ngx_registry_worker_member_create(ngx_registry_balancer_t *b,
     ngx_registry_cursor_t *cursor, ngx_uint_t slot, ngx_registry_row_t *row)
 {
     ngx_str_t                      service_name;
-    ngx_uint_t                     n;
+    ngx_uint_t                     i, n;
     ngx_registry_ip_t             *ips;
     ngx_registry_peer_t           *peer;
     ngx_registry_claim_t          *claim;
+    ngx_registry_effective_t       e;
     ngx_registry_worker_member_t  *member;
+
+    ngx_registry_effective(cursor->reader.watch, row, 0, &e);
 
     /* a leader is one peer, whatever its name resolves to */
 
@@ -50,8 +53,13 @@ ngx_registry_worker_member_create(ngx_registry_balancer_t *b,
     service_name = ngx_registry_row_service(row);
     ips = ngx_registry_row_ips(row);
 
-    while (member->nclaims < n) {
-        peer = ngx_registry_peer_hold(b, &service_name, &ips[member->nclaims],
+    for (i = 0; i < n; i++) {
+
+        if (!ngx_registry_effective_spares(e.spared, i)) {
+            continue;
+        }
+
+        peer = ngx_registry_peer_hold(b, &service_name, &ips[i],
                                       (in_port_t) row->port);
         if (peer == NULL) {
             ngx_registry_worker_member_unclaim(b, member);

@@ -194,6 +194,23 @@ scenario 'a leader that is given by name is no fault' => sub {
     shows '#verdict', '1 member in 1 upstream', 'all is well';
 };
 
+scenario 'members that a server line takes out' => sub {
+    my $dns = dns()->put('both.test', [qw(127.0.7.1 127.0.7.2)]);
+
+    $etcd->put_many('/out/a' => '127.0.7.1:80', '/out/b' => 'both.test:80');
+
+    dashboard(
+        'upstream api { registry_watch main /out; server 127.0.7.1 down; }',
+        main => 'registry main etcd { server ' . $etcd->url
+            . '; resolver ' . $dns->address . '; }');
+
+    shows 'tr', qr{^excluded 127.0.7.1:80 /out/a A server line with down}m,
+        'a member';
+    shows 'tr', qr{^up both.test:80 127.0.7.2:80 .* takes out 127.0.7.1:80}m,
+        'one address of a name';
+    shows '#verdict', '1 member in 1 upstream', 'neither is a fault';
+};
+
 scenario 'every reason has its words' => sub {
     my ($enum) = read_file('src/record/ngx_registry_record.h')
         =~ /NGX_REGISTRY_ADMITTED = 0,(.*?)NGX_REGISTRY_REASONS/s;

@@ -24,6 +24,7 @@ const REASONS = {
     no_match: ['idle', 'Its metadata does not satisfy match=.'],
     not_leader: ['idle', 'It is not the leader.'],
     check_failed: ['bad', 'It does not pass the health check.'],
+    static_down: ['idle', 'A server line with down takes it out.'],
 };
 
 /**
@@ -136,6 +137,11 @@ function explain(entry, tiers) {
 
     if (place === Infinity || tier(entry) !== tiers.get(entry.service)) {
         return [tone === 'ok' ? 'idle' : tone, words];
+    }
+
+    if (entry.static_down && !entry.held) {
+        return ['ok', 'A server line with down takes out ' +
+            `${entry.static_down.join(' and ')}.`];
     }
 
     return entry.held

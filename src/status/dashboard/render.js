@@ -34,7 +34,8 @@ function matches(entry, wanted) {
     }
 
     const haystack = entry.haystack || [
-        entry.key, entry.address, entry.resolved, details(entry),
+        entry.key, entry.address, entry.resolved, entry.static_down,
+        details(entry),
         entry.reason ? `excluded ${entry.reason}` : entry.state,
         entry.reason && reasonOf(entry)[1],
     ].join(' ').toLowerCase();
@@ -92,6 +93,7 @@ function trafficCells(member, topRate) {
 /** @param {Entry} entry @param {[Tone, string]} why @param {number} topRate */
 function entryRow(entry, [tone, words], topRate) {
     const extra = details(entry);
+    const ips = entry.resolved || entry.static_down;
 
     return el('tr', tone,
         el('td', '', entry.state
@@ -99,7 +101,7 @@ function entryRow(entry, [tone, words], topRate) {
             : badge(tone, 'excluded')),
         el('td', 'address',
             el('div', 'mono', entry.address || '–'),
-            entry.resolved && el('div', 'detail', entry.resolved.join(' '))),
+            ips && el('div', 'detail', ips.join(' '))),
         el('td', {class: 'key', colspan: entry.reason ? '5' : ''},
             el('div', 'mono muted', entry.key),
             extra && el('div', 'detail', extra),

@@ -12,6 +12,7 @@
  * @property {string} [state]
  * @property {string} [service]
  * @property {string[]} [resolved]
+ * @property {string[]} [static_down]
  * @property {number} [weight]
  * @property {number} [preference]
  * @property {boolean} [held]
