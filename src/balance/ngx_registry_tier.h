@@ -11,7 +11,7 @@
 #include <balance/ngx_registry_round_robin.h>
 
 
-/* A tier is a set of equal candidates, and a method chooses among them. */
+/* a tier is a set of equal candidates, and a method chooses among them */
 
 
 /* as in nginx, a method that misses this often yields to round robin */
@@ -75,8 +75,10 @@ struct ngx_registry_tier_entry_s {
     int64_t                        weight;
     uint64_t                       order;
     ngx_uint_t                     index;
-    ngx_uint_t                     conns;  /* as last seen; unset if unusable */
     ngx_uint_t                     earned;     /* of a turn, in "slow_start" */
+
+    /* as "least_conn" last saw them; NGX_CONF_UNSET_UINT if it was unusable */
+    ngx_uint_t                     conns;
 };
 
 

@@ -18,7 +18,10 @@
  */
 
 
-/* the lower rank serves first; below these, 255 less a member's preference */
+/*
+ * The lower rank serves first.  A preferred member comes before all of these:
+ * its rank is NGX_REGISTRY_RANK_STATIC less its preference.
+ */
 
 #define NGX_REGISTRY_RANK_STATIC       255
 #define NGX_REGISTRY_RANK_UP           256

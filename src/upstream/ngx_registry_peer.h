@@ -75,7 +75,7 @@ struct ngx_registry_peer_s {
     ngx_queue_t                     sessions;
     void                           *ssl_session;
 
-    /* these are NULL in a static server */
+    /* these four are NULL in a static server */
     ngx_registry_worker_member_t   *member;     /* whose settings count */
     ngx_registry_claim_t           *claims;
     ngx_registry_service_t         *service;

@@ -264,8 +264,8 @@ static ngx_registry_service_tier_t *
 ngx_registry_service_tier_create(ngx_registry_balancer_t *b, ngx_uint_t rank)
 {
     ngx_uint_t                     i;
-    ngx_registry_service_tier_t   *tier;
     ngx_registry_peer_t          **statics;
+    ngx_registry_service_tier_t   *tier;
 
     tier = ngx_calloc(sizeof(ngx_registry_service_tier_t), ngx_cycle->log);
     if (tier == NULL) {
