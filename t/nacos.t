@@ -1,5 +1,5 @@
-# The nacos type's configuration, and the replies of Nacos itself that r-nacos
-# (t/extra/nacos.t) cannot give.  The scripts follow Nacos's source.
+# The nacos type's configuration, and replies that the servers of t/extra/ do
+# not give on cue.  The scripts follow Nacos's source.
 
 use v5.36;
 
@@ -7,6 +7,7 @@ use lib 't/lib';
 use Test::Registry;
 use Test::Registry::Watching qw(fields rejects watch_field watching);
 
+use JSON::XS ();
 use URI;
 
 my @at = backends(3)->addresses;
@@ -98,6 +99,110 @@ scenario 'a server with both, until it loses v1' => sub {
     is_deeply [ $nginx->log_lines(qr/HTTP 410/) ], [], 'with no failure';
 };
 
+scenario 'v3 lists every cluster' => sub {
+    my (undef, $nginx) = scripted(sub ($request) {
+        return [ 410, 'gone' ] if $request->{path} !~ /v3/;
+
+        my @named = split /,/, $request->{clusterName} || 'DEFAULT';
+
+        return @named ? v3(0) : v3(0, 1);
+    });
+
+    $nginx->answers_are('/api', [ @at[ 0, 1 ] ], 'and not DEFAULT alone');
+};
+
+scenario 'v1 comes back' => sub {
+    my ($server, $nginx) = scripted(sub ($request) {
+        return v3(2) if $request->{path} =~ /v3/;
+        return [ 500, '' ] if $request->{mode} eq 'broken';
+        return $request->{mode} ? v1(0) : [ 410, 'gone' ];
+    }, 'session_timeout 4s;', api => 'cart', other => 'shop');
+
+    my $trials = sub {
+        scalar grep { $_->{path} =~ /v1.*(cart|shop)/ } $server->requests;
+    };
+
+    $nginx->answers_are('/api', [ $at[2] ], 'v3 stands in');
+
+    $server->set_mode('broken');
+
+    my $before = $trials->();
+
+    wait_until 'v1 has been tried again', sub { $trials->() > $before };
+    stays $trials, $before + 1, 'v1 is not tried at each poll';
+
+    $server->set_mode('restored');
+    $nginx->answers_are("/$_", [ $at[0] ], "$_ is on v1") for qw(api other);
+
+    is_deeply [ $nginx->log_lines(qr/HTTP (410|500)/) ], [], 'nothing failed';
+    is scalar $nginx->log_lines(qr/has no v1 listing/), 1, 'one warning';
+    is scalar $nginx->log_lines(qr/v1 listing is back/), 1, 'one notice';
+};
+
+scenario 'the context path is "/"' => sub {
+    for my $case ([ v1 => '' ], [ v1 => $login ], [ v3 => $login ]) {
+        my ($version, $directives) = @$case;
+
+        my (undef, $nginx) = scripted(sub ($request) {
+            return [ 404, '' ] if $request->{path} !~ m{^/$version/};
+            return [ 200, { accessToken => 't' } ]
+                if $request->{path} =~ /login/;
+            return $version eq 'v1' ? v1(0) : v3(0);
+        }, $directives);
+
+        $nginx->answers_are('/api', [ $at[0] ], "$version is found");
+        is_deeply [ $nginx->log_lines(qr/HTTP 404/) ], [], 'with no failure';
+    }
+};
+
+scenario 'the root is not Nacos' => sub {
+    my $gateway = fake_http(sub ($request, $socket) {
+        $request->{path} =~ m{^/nacos/} ? [ 404, '' ] : [ 200, '<html>' ];
+    });
+    my $server = fake_http(sub ($request, $socket) { v1(0) });
+    my $urls = join ' ', $gateway->url, $server->url;
+
+    watching(nacos => "server $urls;", api => 'cart')
+        ->answers_are('/api', [ $at[0] ], 'the next server is asked');
+};
+
+scenario 'credentials that are wrong or missing' => sub {
+    my $script = sub ($request) {
+        return [ 500, 'not right', 'Content-Type' => 'text/plain' ]
+            if $request->{path} =~ /login/;
+        return [ 403, '' ];
+    };
+
+    my (undef, $wrong) = scripted($script, $login);
+    my (undef, $missing) = scripted($script);
+
+    eventually sub { $wrong->registry->{last_error} },
+        qr/HTTP 500; the user or the password may be wrong$/, 'a wrong one';
+    eventually sub { $missing->registry->{last_error} },
+        qr/HTTP 403.*; the server wants a "user" or a token$/, 'none';
+};
+
+scenario 'huge instances' => sub {
+    my $huge = 'x' x (20 << 20);
+
+    my $listing = JSON::XS::encode_json({ hosts => [
+        { instance($at[1])->%*, metadata => { note => $huge } },
+        { instance($at[2])->%*, ip => $huge },
+        instance($at[0]),
+    ] });
+
+    my $server = fake_http(sub ($request, $socket) {
+        $request->{path} =~ /cart/ ? [ 200, $listing ] : v1();
+    });
+    my $nginx = watching(
+        nacos => 'server ' . $server->url . '; poll_interval 1m;',
+        api   => 'cart');
+
+    $nginx->answers_are('/api', [ $at[0] ], 'their neighbour answers');
+    is_deeply [ values $nginx->excluded('api')->%* ], [ ('too_large') x 2 ],
+        'each is one entry';
+};
+
 scenario 'the protect threshold' => sub {
     my ($server, $nginx) = scripted(sub ($request) {
         my $mode = $request->{mode};
@@ -120,6 +225,66 @@ scenario 'the protect threshold' => sub {
 
     $server->set_mode('recovered');
     $nginx->answers_are('/api', [ @at[ 0, 1 ] ], 'until it is true');
+};
+
+scenario 'the protect threshold of 1.x, which has no flag' => sub {
+    my %health = (
+        ''        => [qw(true false true)],
+        reached   => [qw(true false false)],
+        recovered => [qw(true true true)],
+    );
+
+    my ($server, $nginx) = scripted(sub ($request) {
+        my $mode = $request->{mode};
+
+        if ($request->{path} =~ /statuses/) {
+            my @ips = map {"$at[$_]_$health{$mode}[$_]"} 0 .. 2;
+
+            return [ 404, '' ] if $request->{key} ne 'staging##blue@@cart';
+
+            # The last is disabled, and so in no listing.
+            return [ 200, { ips => [ @ips, '127.0.0.1:1_false' ] } ];
+        }
+
+        return $mode ? v1(0 .. 2) : [ 200, { hosts =>
+            [ instance($at[0]), instance($at[1], 0), instance($at[2]) ] } ];
+    }, 'namespace staging;', api => 'blue@@cart');
+
+    my $states = sub { [ fields($nginx, api => 'state')->()->@{@at} ] };
+    my $warnings = sub { scalar $nginx->log_lines(qr/reached its protect/) };
+
+    eventually $states, [qw(up down up)], 'one is down';
+
+    $server->set_mode('recovered');
+    eventually $states, [qw(up up up)], 'it recovers';
+    is $warnings->(), 0, 'which is no threshold';
+
+    $server->set_mode('');
+    eventually $states, [qw(up down up)], 'it is down again';
+
+    $server->set_mode('reached');
+    eventually $states, [qw(up backup backup)], 'the true health is asked for';
+    $nginx->answers_are('/api', [ $at[0] ], 'the healthy one gets all');
+
+    $server->set_mode('recovered');
+    eventually $states, [qw(up up up)], 'until they recover';
+    is $warnings->(), 1, 'one warning';
+};
+
+scenario 'a server with neither the flag nor statuses' => sub {
+    my ($server, $nginx) = scripted(sub ($request) {
+        my $instance = instance($at[0], $request->{mode} ? 1 : 0);
+
+        return [ 404, '' ] if $request->{path} =~ /statuses/;
+        return [ 200, { hosts => [$instance] } ];
+    });
+
+    my $states = fields($nginx, api => 'state');
+
+    eventually $states, { $at[0] => 'down' }, 'an instance is down';
+
+    $server->set_mode('healthy');
+    eventually $states, { $at[0] => 'up' }, 'it is taken at its word';
 };
 
 scenario 'a token that ends early, and a right that is missing' => sub {

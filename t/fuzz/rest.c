@@ -73,6 +73,8 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     ngx_memzero(&health, sizeof(health));
     ngx_registry_rest_out_init(&out, on_item, NULL);
 
+    ngx_registry_nacos_read_statuses(doc.root, &health);
+
     require(ngx_registry_nacos_read(&out, &path, doc.root, &health)
             != NGX_ERROR);
     require(ngx_registry_consul_read_health(&out, &path, doc.root)

@@ -5,7 +5,7 @@
 
 
 #include <types/nacos/ngx_registry_nacos_parse.h>
-#include <types/rest/ngx_registry_rest.h>
+#include <types/nacos/ngx_registry_nacos_route.h>
 
 
 #define NGX_REGISTRY_NACOS_CONNECTIONS  8
@@ -14,10 +14,6 @@
 /* in seconds */
 #define NGX_REGISTRY_NACOS_TOKEN_TTL    18000
 #define NGX_REGISTRY_NACOS_MAX_TTL      86400
-
-/* how a server says that it lacks one version of the API */
-#define ngx_registry_nacos_lacks(reply)                                       \
-    ((reply)->status == 404 || (reply)->status == 410 || (reply)->status == 501)
 
 #define ngx_registry_nacos_denies(reply)                                      \
     ((reply)->status == 401 || (reply)->status == 403)
@@ -29,13 +25,6 @@ typedef struct {
 
 
 typedef struct {
-    ngx_registry_curl_request_t   request;
-    unsigned                      v3:1;
-    unsigned                      second:1;   /* the other version failed */
-} ngx_registry_nacos_call_t;
-
-
-typedef struct {
     ngx_registry_curl_t           listings;
     ngx_registry_curl_t           session;
     ngx_registry_nacos_call_t     login;
@@ -43,7 +32,9 @@ typedef struct {
     ngx_registry_buf_t            token;
     ngx_event_t                   renewal;
     ngx_queue_t                   feeds;
-    unsigned                      v3:1;       /* of the last listing */
+    ngx_uint_t                    route;      /* of the listings */
+    ngx_msec_t                    tried;      /* when better ones last were */
+    unsigned                      v3:1;       /* as the log last said */
     unsigned                      up:1;
     unsigned                      heard:1;    /* since the last ping */
 } ngx_registry_nacos_t;
@@ -57,6 +48,7 @@ typedef struct {
     unsigned                      queued:1;
     unsigned                      denied:1;   /* since the last listing */
     unsigned                      waiting:1;  /* for a new token */
+    unsigned                      warned:1;   /* of the protect threshold */
 } ngx_registry_nacos_feed_t;
 
 
@@ -68,12 +60,11 @@ static void ngx_registry_nacos_split(ngx_str_t *path, ngx_str_t *group,
     ngx_str_t *service);
 static void ngx_registry_nacos_connect(ngx_registry_link_t *link);
 static void ngx_registry_nacos_disconnect(ngx_registry_link_t *link);
-static void ngx_registry_nacos_uri(ngx_registry_link_t *link,
-    ngx_registry_buf_t *uri, const char *path);
-static ngx_uint_t ngx_registry_nacos_other(ngx_registry_nacos_call_t *call,
-    ngx_registry_curl_reply_t *reply);
+static void ngx_registry_nacos_settle(ngx_registry_link_t *link,
+    ngx_registry_nacos_call_t *call);
 
 static void ngx_registry_nacos_login(ngx_event_t *ev);
+static void ngx_registry_nacos_send_login(ngx_registry_link_t *link);
 static void ngx_registry_nacos_logged_in(ngx_registry_curl_request_t *r,
     ngx_registry_curl_reply_t *reply);
 static ngx_int_t ngx_registry_nacos_keep_token(ngx_registry_nacos_t *nacos,
@@ -83,6 +74,9 @@ static ngx_str_t ngx_registry_nacos_token(ngx_registry_link_t *link);
 
 static void ngx_registry_nacos_ask(ngx_registry_curl_t *client,
     ngx_registry_nacos_call_t *call, ngx_str_t *path,
+    ngx_registry_curl_handler_pt done, void *data);
+static void ngx_registry_nacos_get(ngx_registry_curl_t *client,
+    ngx_registry_nacos_call_t *call, ngx_registry_buf_t *uri,
     ngx_registry_curl_handler_pt done, void *data);
 static void ngx_registry_nacos_ping(ngx_registry_link_t *link);
 static void ngx_registry_nacos_pinged(ngx_registry_curl_request_t *r,
@@ -96,6 +90,9 @@ static void ngx_registry_nacos_refused(ngx_registry_feed_t *feed,
     ngx_registry_curl_reply_t *reply);
 static ngx_int_t ngx_registry_nacos_list(ngx_registry_feed_t *feed,
     ngx_registry_rest_out_t *out, ngx_registry_json_t *root);
+static void ngx_registry_nacos_verify(ngx_registry_feed_t *feed);
+static void ngx_registry_nacos_verified(ngx_registry_curl_request_t *r,
+    ngx_registry_curl_reply_t *reply);
 
 
 static ngx_command_t  ngx_registry_nacos_commands[] = {
@@ -192,14 +189,18 @@ ngx_registry_nacos_split(ngx_str_t *path, ngx_str_t *group, ngx_str_t *service)
 }
 
 
-/* v1 is tried first, since the v3 of Nacos 3.0 lists one cluster only */
-
 static void
 ngx_registry_nacos_connect(ngx_registry_link_t *link)
 {
     ngx_registry_nacos_t  *nacos = link->data;
 
+    ngx_uint_t  v3;
+
+    v3 = nacos->v3;
+
     ngx_memzero(nacos, sizeof(ngx_registry_nacos_t));
+
+    nacos->v3 = v3;
 
     ngx_registry_curl_init(&nacos->listings, &link->origin,
                            NGX_REGISTRY_NACOS_CONNECTIONS);
@@ -244,35 +245,36 @@ ngx_registry_nacos_disconnect(ngx_registry_link_t *link)
 }
 
 
-/* a path in the server's address is its context path */
+/* a call that began before the last change of route does not undo it */
 
 static void
-ngx_registry_nacos_uri(ngx_registry_link_t *link, ngx_registry_buf_t *uri,
-    const char *path)
+ngx_registry_nacos_settle(ngx_registry_link_t *link,
+    ngx_registry_nacos_call_t *call)
 {
-    ngx_registry_buf_init(uri, NGX_REGISTRY_REST_MAX_URI);
+    ngx_registry_nacos_t  *nacos = link->data;
 
-    if (link->server->path.len <= 1) {
-        ngx_registry_buf_literal(uri, "/nacos");
+    if (call->route != call->known) {
+        nacos->route = call->route;
+        nacos->tried = ngx_current_msec;
     }
 
-    ngx_registry_buf_append(uri, path, ngx_strlen(path));
-}
-
-
-/* whether to repeat the call, with the other version of the API */
-
-static ngx_uint_t
-ngx_registry_nacos_other(ngx_registry_nacos_call_t *call,
-    ngx_registry_curl_reply_t *reply)
-{
-    call->second = (ngx_registry_nacos_lacks(reply) && !call->second);
-
-    if (ngx_registry_nacos_lacks(reply)) {
-        call->v3 = !call->v3;
+    if (nacos->v3 == ngx_registry_nacos_is_v3(nacos->route)) {
+        return;
     }
 
-    return call->second;
+    nacos->v3 = !nacos->v3;
+
+    if (nacos->v3) {
+        ngx_log_error(NGX_LOG_WARN, link->log, 0,
+                      "registry \"%V\": %V has no v1 listing, and v3 does not "
+                      "show when a protect threshold is reached",
+                      &link->registry->name, &link->server->text);
+
+    } else {
+        ngx_log_error(NGX_LOG_NOTICE, link->log, 0,
+                      "registry \"%V\": the v1 listing is back at %V",
+                      &link->registry->name, &link->server->text);
+    }
 }
 
 
@@ -281,15 +283,24 @@ ngx_registry_nacos_login(ngx_event_t *ev)
 {
     ngx_registry_link_t  *link = ev->data;
 
-    ngx_registry_buf_t            uri, form;
-    ngx_registry_nacos_t         *nacos;
-    ngx_registry_curl_options_t   options;
+    ngx_registry_nacos_t  *nacos;
 
     nacos = link->data;
 
-    if (ngx_registry_curl_busy(&nacos->login.request)) {
-        return;
+    if (!ngx_registry_curl_busy(&nacos->login.request)) {
+        ngx_registry_nacos_route_begin(&nacos->login, nacos->login.route, 0);
+        ngx_registry_nacos_send_login(link);
     }
+}
+
+
+static void
+ngx_registry_nacos_send_login(ngx_registry_link_t *link)
+{
+    ngx_registry_nacos_t  *nacos = link->data;
+
+    ngx_registry_buf_t           uri, form;
+    ngx_registry_curl_options_t  options;
 
     ngx_registry_buf_init(&form, NGX_REGISTRY_MAX_VALUE);
     ngx_registry_buf_literal(&form, "username=");
@@ -313,8 +324,9 @@ ngx_registry_nacos_login(ngx_event_t *ev)
     options.body.data = form.data;
     options.body.len = form.len;
 
-    ngx_registry_nacos_uri(link, &uri, nacos->login.v3 ? "/v3/auth/user/login"
-                                                       : "/v1/auth/login");
+    ngx_registry_nacos_route_uri(link, nacos->login.route, &uri,
+                                 ngx_registry_nacos_is_v3(nacos->login.route)
+                                 ? "/v3/auth/user/login" : "/v1/auth/login");
     ngx_registry_rest_start(&nacos->session, &nacos->login.request, &options,
                             &uri);
 
@@ -332,12 +344,22 @@ ngx_registry_nacos_logged_in(ngx_registry_curl_request_t *r,
 
     nacos = link->data;
 
-    if (ngx_registry_nacos_other(&nacos->login, reply)) {
-        ngx_registry_nacos_login(&nacos->renewal);
+    if (ngx_registry_nacos_route_next(link, &nacos->login, reply)) {
+        ngx_registry_nacos_send_login(link);
         return;
     }
 
-    /* the body is not quoted: it may repeat the password in any encoding */
+    /*
+     * The body is not quoted: it may repeat the password in any encoding.
+     * Nacos 3 answers a wrong password with 500.
+     */
+
+    if (ngx_registry_nacos_denies(reply) || reply->status == 500) {
+        ngx_registry_link_failed(link, "cannot log in as \"%V\": HTTP %ui; the "
+                                 "user or the password may be wrong",
+                                 &link->registry->user, reply->status);
+        return;
+    }
 
     if (reply->error || reply->status != 200) {
         ngx_registry_link_failed(link, "cannot log in as \"%V\": %s",
@@ -436,43 +458,57 @@ ngx_registry_nacos_ask(ngx_registry_curl_t *client,
     ngx_registry_nacos_call_t *call, ngx_str_t *path,
     ngx_registry_curl_handler_pt done, void *data)
 {
-    ngx_str_t                     group, service, token;
-    ngx_registry_buf_t            uri;
-    ngx_registry_link_t          *link;
-    ngx_registry_nacos_t         *nacos;
-    ngx_registry_nacos_conf_t    *conf;
-    ngx_registry_curl_options_t   options;
+    ngx_str_t                   group, service;
+    ngx_registry_buf_t          uri;
+    ngx_registry_link_t        *link;
+    ngx_registry_nacos_conf_t  *conf;
 
     link = ngx_registry_client_link(client);
     conf = link->registry->type_conf;
-    nacos = link->data;
-
-    if (!call->second) {
-        call->v3 = nacos->v3;
-    }
 
     ngx_registry_nacos_split(path, &group, &service);
 
-    if (call->v3) {
-        ngx_registry_nacos_uri(link, &uri, "/v3/client/ns/instance/list");
+    if (ngx_registry_nacos_is_v3(call->route)) {
+
+        /*
+         * To Nacos 3.0 and 3.1, a blank clusterName means DEFAULT.  A lone
+         * comma is not blank, and splits into no names, which means all.
+         */
+
+        ngx_registry_nacos_route_uri(link, call->route, &uri,
+                                     "/v3/client/ns/instance/list"
+                                     "?clusterName=%2C");
         ngx_registry_rest_param(&uri, "groupName", &group);
         ngx_registry_rest_param(&uri, "serviceName", &service);
 
     } else {
-        ngx_registry_nacos_uri(link, &uri,
-                               "/v1/ns/instance/list?healthyOnly=false");
+        ngx_registry_nacos_route_uri(link, call->route, &uri,
+                                     "/v1/ns/instance/list?healthyOnly=false");
         ngx_registry_rest_param(&uri, "serviceName", &group);
         ngx_registry_buf_literal(&uri, "%40%40");
         ngx_registry_curl_escape(&uri, &service);
     }
 
     ngx_registry_rest_param(&uri, "namespaceId", &conf->name_space);
+    ngx_registry_nacos_get(client, call, &uri, done, data);
+}
 
+
+static void
+ngx_registry_nacos_get(ngx_registry_curl_t *client,
+    ngx_registry_nacos_call_t *call, ngx_registry_buf_t *uri,
+    ngx_registry_curl_handler_pt done, void *data)
+{
+    ngx_str_t                     token;
+    ngx_registry_link_t          *link;
+    ngx_registry_curl_options_t   options;
+
+    link = ngx_registry_client_link(client);
     token = ngx_registry_nacos_token(link);
 
     ngx_registry_rest_options(&options, link, done, data);
     ngx_registry_rest_token(&options, "Authorization: Bearer ", &token);
-    ngx_registry_rest_start(client, &call->request, &options, &uri);
+    ngx_registry_rest_start(client, &call->request, &options, uri);
 }
 
 
@@ -482,6 +518,7 @@ ngx_registry_nacos_ping(ngx_registry_link_t *link)
     ngx_registry_nacos_t  *nacos = link->data;
 
     if (!nacos->heard && !ngx_registry_curl_busy(&nacos->ping.request)) {
+        ngx_registry_nacos_route_begin(&nacos->ping, nacos->route, 0);
         ngx_registry_nacos_ask(&nacos->session, &nacos->ping,
                                &ngx_registry_nacos_nobody,
                                ngx_registry_nacos_pinged, link);
@@ -503,7 +540,7 @@ ngx_registry_nacos_pinged(ngx_registry_curl_request_t *r,
 
     nacos = link->data;
 
-    if (ngx_registry_nacos_other(&nacos->ping, reply)) {
+    if (ngx_registry_nacos_route_next(link, &nacos->ping, reply)) {
         ngx_registry_nacos_ask(&nacos->session, &nacos->ping,
                                &ngx_registry_nacos_nobody,
                                ngx_registry_nacos_pinged, link);
@@ -519,7 +556,20 @@ ngx_registry_nacos_pinged(ngx_registry_curl_request_t *r,
             && !(ngx_registry_nacos_denies(reply) && token.len)))
     {
         ngx_registry_rest_cause(cause, reply, &token);
-        ngx_registry_link_failed(link, "%s", cause);
+        ngx_registry_link_failed(link, "%s%s", cause,
+                                 ngx_registry_nacos_denies(reply) && !token.len
+                                 ? "; the server wants a \"user\" or a token"
+                                 : "");
+        return;
+    }
+
+    /* the root is a guess, and behind a gateway anything may answer there */
+
+    if ((nacos->ping.route & NGX_REGISTRY_NACOS_ROOT)
+        && reply->status == 200
+        && !ngx_registry_nacos_is_listing(&reply->body))
+    {
+        ngx_registry_link_failed(link, "no listing under \"/nacos\" or \"/\"");
         return;
     }
 
@@ -528,7 +578,8 @@ ngx_registry_nacos_pinged(ngx_registry_curl_request_t *r,
         return;
     }
 
-    nacos->v3 = nacos->ping.v3;
+    nacos->route = nacos->ping.route;
+    nacos->tried = ngx_current_msec;
     nacos->up = 1;
 
     ngx_registry_link_up(link);
@@ -547,8 +598,6 @@ ngx_registry_nacos_subscribe(ngx_registry_feed_t *feed)
                                 feed->link->log);
         f->queued = 1;
     }
-
-    f->call.second = 0;
 
     ngx_registry_timer_stop(&f->timer);
     ngx_registry_nacos_poll(&f->timer);
@@ -569,6 +618,7 @@ ngx_registry_nacos_poll(ngx_event_t *ev)
 {
     ngx_registry_feed_t  *feed = ev->data;
 
+    ngx_uint_t                  trial;
     ngx_registry_nacos_t       *nacos;
     ngx_registry_nacos_feed_t  *f;
 
@@ -577,6 +627,14 @@ ngx_registry_nacos_poll(ngx_event_t *ev)
 
     f->waiting = 0;
 
+    trial = (ngx_current_msec - nacos->tried
+             >= feed->link->registry->session_timeout);
+
+    if (trial) {
+        nacos->tried = ngx_current_msec;
+    }
+
+    ngx_registry_nacos_route_begin(&f->call, nacos->route, trial);
     ngx_registry_nacos_ask(&nacos->listings, &f->call, &feed->path,
                            ngx_registry_nacos_polled, feed);
 }
@@ -594,8 +652,9 @@ ngx_registry_nacos_polled(ngx_registry_curl_request_t *r,
     nacos = feed->link->data;
     f = feed->data;
 
-    if (ngx_registry_nacos_other(&f->call, reply)) {
-        ngx_registry_nacos_poll(&f->timer);
+    if (ngx_registry_nacos_route_next(feed->link, &f->call, reply)) {
+        ngx_registry_nacos_ask(&nacos->listings, &f->call, &feed->path,
+                               ngx_registry_nacos_polled, feed);
         return;
     }
 
@@ -610,9 +669,15 @@ ngx_registry_nacos_polled(ngx_registry_curl_request_t *r,
         return;
     }
 
-    nacos->v3 = f->call.v3;
+    ngx_registry_nacos_settle(feed->link, &f->call);
+
     nacos->heard = 1;
     f->denied = 0;
+
+    if (f->health.suspect) {
+        ngx_registry_nacos_verify(feed);
+        return;
+    }
 
     ngx_registry_timer_set(&f->timer, feed->link->registry->poll_interval);
 }
@@ -652,19 +717,72 @@ ngx_registry_nacos_list(ngx_registry_feed_t *feed, ngx_registry_rest_out_t *out,
 {
     ngx_registry_nacos_feed_t  *f = feed->data;
 
-    ngx_int_t   rc;
-    ngx_uint_t  guarded;
-
-    guarded = f->health.guarded;
+    ngx_int_t  rc;
 
     rc = ngx_registry_nacos_read(out, &feed->path, root, &f->health);
 
-    if (f->health.guarded && !guarded) {
+    if (f->health.guarded && !f->warned) {
         ngx_log_error(NGX_LOG_WARN, feed->link->log, 0,
                       "registry \"%V\": service \"%V\" has reached its protect "
                       "threshold, and Nacos calls every instance healthy",
                       &feed->link->registry->name, &feed->path);
     }
 
+    f->warned = f->health.guarded;
+
     return rc;
+}
+
+
+/* Nacos 1.x flags no threshold, but has the true health in another place */
+
+static void
+ngx_registry_nacos_verify(ngx_registry_feed_t *feed)
+{
+    ngx_registry_nacos_t       *nacos = feed->link->data;
+    ngx_registry_nacos_feed_t  *f = feed->data;
+    ngx_registry_nacos_conf_t  *conf = feed->link->registry->type_conf;
+
+    ngx_str_t           group, service;
+    ngx_registry_buf_t  uri;
+
+    ngx_registry_nacos_split(&feed->path, &group, &service);
+    ngx_registry_nacos_route_uri(feed->link, f->call.route, &uri,
+                                 "/v1/ns/instance/statuses?key=");
+
+    if (conf->name_space.len) {
+        ngx_registry_curl_escape(&uri, &conf->name_space);
+        ngx_registry_buf_literal(&uri, "%23%23");
+    }
+
+    ngx_registry_curl_escape(&uri, &group);
+    ngx_registry_buf_literal(&uri, "%40%40");
+    ngx_registry_curl_escape(&uri, &service);
+
+    ngx_registry_nacos_get(&nacos->listings, &f->call, &uri,
+                           ngx_registry_nacos_verified, feed);
+}
+
+
+/* a server that will not tell is taken at the word of its listing */
+
+static void
+ngx_registry_nacos_verified(ngx_registry_curl_request_t *r,
+    ngx_registry_curl_reply_t *reply)
+{
+    ngx_registry_feed_t  *feed = r->data;
+
+    ngx_registry_json_doc_t     doc;
+    ngx_registry_nacos_feed_t  *f;
+
+    f = feed->data;
+
+    /* after a failure the document has no root */
+
+    (void) ngx_registry_json_parse(&doc, &reply->body);
+
+    ngx_registry_nacos_read_statuses(doc.root, &f->health);
+    ngx_registry_json_free(&doc);
+
+    ngx_registry_timer_set(&f->timer, feed->link->registry->poll_interval);
 }

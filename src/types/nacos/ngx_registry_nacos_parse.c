@@ -10,13 +10,21 @@
 
 #define NGX_REGISTRY_NACOS_MAX_UNHEALTHY  (1024 * 1024 * sizeof(uint64_t))
 
+#define ngx_registry_nacos_healthy(host)                                      \
+    ngx_registry_json_flag(ngx_registry_json_get(host, "healthy"), 1)
+
 
 static ngx_registry_json_t *ngx_registry_nacos_hosts(ngx_registry_json_t *root);
+static ngx_uint_t ngx_registry_nacos_revived(ngx_registry_json_t *hosts,
+    ngx_registry_nacos_health_t *health);
 static ngx_int_t ngx_registry_nacos_instance(ngx_registry_rest_out_t *out,
     ngx_str_t *path, ngx_registry_json_t *host,
     ngx_registry_nacos_health_t *health);
+static uint64_t ngx_registry_nacos_hash(ngx_str_t ip, ngx_str_t port);
+static void ngx_registry_nacos_forget(ngx_registry_nacos_health_t *health);
+static void ngx_registry_nacos_sort(ngx_registry_nacos_health_t *health);
 static ngx_uint_t ngx_registry_nacos_was_unhealthy(
-    ngx_registry_nacos_health_t *health, uint64_t hash);
+    ngx_registry_nacos_health_t *health, ngx_registry_json_t *host);
 static int ngx_libc_cdecl ngx_registry_nacos_compare(const void *one,
     const void *two);
 
@@ -26,7 +34,7 @@ ngx_registry_nacos_read(ngx_registry_rest_out_t *out, ngx_str_t *path,
     ngx_registry_json_t *root, ngx_registry_nacos_health_t *health)
 {
     ngx_int_t             rc;
-    ngx_registry_json_t  *hosts, *host;
+    ngx_registry_json_t  *hosts, *host, *flag;
 
     hosts = ngx_registry_nacos_hosts(root);
 
@@ -34,14 +42,20 @@ ngx_registry_nacos_read(ngx_registry_rest_out_t *out, ngx_str_t *path,
         return NGX_DECLINED;
     }
 
-    health->guarded = hosts->child != NULL
-                      && ngx_registry_json_flag(ngx_registry_json_get(root,
-                                                "reachProtectionThreshold"), 0);
+    flag = ngx_registry_json_get(root, "reachProtectionThreshold");
 
-    if (!health->guarded) {
-        ngx_registry_buf_free(&health->unhealthy);
-        ngx_registry_buf_init(&health->unhealthy,
-                              NGX_REGISTRY_NACOS_MAX_UNHEALTHY);
+    /* v3 has no flag either, but no statuses to check a suspicion with */
+
+    health->suspect = flag == NULL
+                      && ngx_registry_json_get(root, "hosts") == hosts
+                      && ngx_registry_nacos_revived(hosts, health);
+
+    health->guarded = health->suspect
+                      ? health->verified
+                      : hosts->child && ngx_registry_json_flag(flag, 0);
+
+    if (!health->guarded && !health->suspect) {
+        ngx_registry_nacos_forget(health);
     }
 
     rc = NGX_OK;
@@ -50,13 +64,79 @@ ngx_registry_nacos_read(ngx_registry_rest_out_t *out, ngx_str_t *path,
         rc = ngx_registry_nacos_instance(out, path, host, health);
     }
 
-    if (!health->guarded && health->unhealthy.len) {
-        ngx_qsort(health->unhealthy.data,
-                  health->unhealthy.len / sizeof(uint64_t), sizeof(uint64_t),
-                  ngx_registry_nacos_compare);
-    }
+    ngx_registry_nacos_sort(health);
 
     return rc;
+}
+
+
+ngx_uint_t
+ngx_registry_nacos_is_listing(ngx_str_t *body)
+{
+    ngx_uint_t               found;
+    ngx_registry_json_doc_t  doc;
+
+    if (ngx_registry_json_parse(&doc, body) != NGX_OK) {
+        return 0;
+    }
+
+    found = (ngx_registry_nacos_hosts(doc.root) != NULL);
+
+    ngx_registry_json_free(&doc);
+
+    return found;
+}
+
+
+/* {"ips": ["10.0.0.1:80_true", "10.0.0.2:80_false"]} */
+
+void
+ngx_registry_nacos_read_statuses(ngx_registry_json_t *root,
+    ngx_registry_nacos_health_t *health)
+{
+    u_char               *colon;
+    size_t                len;
+    uint64_t              hash;
+    ngx_str_t             ip, port;
+    ngx_registry_json_t  *node;
+
+    static const ngx_str_t  end = ngx_string("_false");
+
+    ngx_registry_nacos_forget(health);
+
+    for (node = ngx_registry_json_first(ngx_registry_json_get(root, "ips"));
+         node;
+         node = node->next)
+    {
+        if (node->text.len < end.len) {
+            continue;
+        }
+
+        len = node->text.len - end.len;
+        colon = memrchr(node->text.data, ':', len);
+
+        if (colon == NULL
+            || ngx_memcmp(node->text.data + len, end.data, end.len) != 0)
+        {
+            continue;
+        }
+
+        ip.data = node->text.data;
+        ip.len = colon - ip.data;
+
+        port.data = colon + 1;
+        port.len = len - ip.len - 1;
+
+        hash = ngx_registry_nacos_hash(ip, port);
+
+        /* one that there is no room for is believed to be healthy */
+
+        (void) ngx_registry_buf_append(&health->unhealthy, &hash, sizeof(hash));
+    }
+
+    ngx_registry_nacos_sort(health);
+
+    health->verified = 1;
 }
 
 
@@ -73,6 +153,30 @@ ngx_registry_nacos_hosts(ngx_registry_json_t *root)
 
     return ngx_registry_json_is(code, "0") ? ngx_registry_json_get(root, "data")
                                            : NULL;
+}
+
+
+/* a recovery looks just like a threshold that is reached */
+
+static ngx_uint_t
+ngx_registry_nacos_revived(ngx_registry_json_t *hosts,
+    ngx_registry_nacos_health_t *health)
+{
+    ngx_uint_t            revived;
+    ngx_registry_json_t  *host;
+
+    revived = 0;
+
+    for (host = hosts->child; host; host = host->next) {
+
+        if (!ngx_registry_nacos_healthy(host)) {
+            return 0;
+        }
+
+        revived |= ngx_registry_nacos_was_unhealthy(health, host);
+    }
+
+    return revived;
 }
 
 
@@ -94,26 +198,25 @@ ngx_registry_nacos_instance(ngx_registry_rest_out_t *out, ngx_str_t *path,
     ngx_registry_rest_key(out, "/", ngx_registry_rest_text(host, "ip"));
     ngx_registry_rest_key(out, ":", ngx_registry_rest_text(host, "port"));
 
-    hash = ngx_registry_hash_bytes(out->key.data, out->key.len, 0);
-
     ngx_registry_buf_literal(&out->value, "{");
     ngx_registry_rest_fields(out, "", host);
 
-    if (health->guarded) {
+    if (health->guarded || health->suspect) {
 
         /*
          * Nacos now calls every instance healthy.  One that was not may have
          * recovered unseen, so it is neither trusted nor written off.
          */
 
-        if (ngx_registry_nacos_was_unhealthy(health, hash)) {
+        if (ngx_registry_nacos_was_unhealthy(health, host)) {
             ngx_registry_rest_name(out, "backup", NULL);
             ngx_registry_buf_literal(&out->value, "true");
         }
 
-    } else if (!ngx_registry_json_flag(ngx_registry_json_get(host, "healthy"),
-                                       1))
-    {
+    } else if (!ngx_registry_nacos_healthy(host)) {
+        hash = ngx_registry_nacos_hash(ngx_registry_rest_text(host, "ip"),
+                                       ngx_registry_rest_text(host, "port"));
+
         if (ngx_registry_buf_append(&health->unhealthy, &hash, sizeof(hash))
             != NGX_OK)
         {
@@ -131,15 +234,52 @@ ngx_registry_nacos_instance(ngx_registry_rest_out_t *out, ngx_str_t *path,
 }
 
 
+static uint64_t
+ngx_registry_nacos_hash(ngx_str_t ip, ngx_str_t port)
+{
+    return ngx_registry_hash_bytes(port.data, port.len,
+                                   ngx_registry_hash_bytes(ip.data, ip.len, 0));
+}
+
+
+static void
+ngx_registry_nacos_forget(ngx_registry_nacos_health_t *health)
+{
+    ngx_registry_buf_free(&health->unhealthy);
+    ngx_registry_buf_init(&health->unhealthy, NGX_REGISTRY_NACOS_MAX_UNHEALTHY);
+
+    health->verified = 0;
+}
+
+
+static void
+ngx_registry_nacos_sort(ngx_registry_nacos_health_t *health)
+{
+    if (health->unhealthy.len) {
+        ngx_qsort(health->unhealthy.data,
+                  health->unhealthy.len / sizeof(uint64_t), sizeof(uint64_t),
+                  ngx_registry_nacos_compare);
+    }
+}
+
+
 static ngx_uint_t
 ngx_registry_nacos_was_unhealthy(ngx_registry_nacos_health_t *health,
-    uint64_t hash)
+    ngx_registry_json_t *host)
 {
-    return health->unhealthy.len
-           && bsearch(&hash, health->unhealthy.data,
-                      health->unhealthy.len / sizeof(uint64_t),
-                      sizeof(uint64_t), ngx_registry_nacos_compare)
-              != NULL;
+    uint64_t  hash;
+
+    if (health->unhealthy.len == 0) {
+        return 0;
+    }
+
+    hash = ngx_registry_nacos_hash(ngx_registry_rest_text(host, "ip"),
+                                   ngx_registry_rest_text(host, "port"));
+
+    return bsearch(&hash, health->unhealthy.data,
+                   health->unhealthy.len / sizeof(uint64_t), sizeof(uint64_t),
+                   ngx_registry_nacos_compare)
+           != NULL;
 }
 
 

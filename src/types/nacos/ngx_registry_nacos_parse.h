@@ -14,14 +14,24 @@
 /* what a Nacos service's last believable listing said */
 
 typedef struct {
-    ngx_registry_buf_t          unhealthy;  /* sorted hashes of keys */
-    ngx_uint_t                  guarded;    /* the protect threshold holds */
+    ngx_registry_buf_t          unhealthy;   /* sorted hashes of addresses */
+    unsigned                    guarded:1;   /* the protect threshold holds */
+
+    /* with no flag, all are healthy, and some of them were not */
+    unsigned                    suspect:1;
+    unsigned                    verified:1;  /* by statuses, since then */
 } ngx_registry_nacos_health_t;
 
 
 /* keys are "path/cluster/ip:port" */
 ngx_int_t ngx_registry_nacos_read(ngx_registry_rest_out_t *out,
     ngx_str_t *path, ngx_registry_json_t *root,
+    ngx_registry_nacos_health_t *health);
+
+ngx_uint_t ngx_registry_nacos_is_listing(ngx_str_t *body);
+
+/* learns who is unhealthy from "instance/statuses"; any other reply has none */
+void ngx_registry_nacos_read_statuses(ngx_registry_json_t *root,
     ngx_registry_nacos_health_t *health);
 
 
