@@ -186,8 +186,8 @@ scenario 'huge instances' => sub {
     my $huge = 'x' x (20 << 20);
 
     my $listing = JSON::XS::encode_json({ hosts => [
-        { instance($at[1])->%*, metadata => { note => $huge } },
-        { instance($at[2])->%*, ip => $huge },
+        +{ instance($at[1])->%*, metadata => { note => $huge } },
+        +{ instance($at[2])->%*, ip => $huge },
         instance($at[0]),
     ] });
 

@@ -20,8 +20,6 @@ use Test::Registry::Wait qw(wait_until);
 
 our @EXPORT_OK = qw(installed);
 
-my $START_TIMEOUT = 120;
-
 # Returns the path in the user's cache, or skips the file or the scenario.
 sub installed ($path) {
     my $home = $ENV{XDG_CACHE_HOME} // "$ENV{HOME}/.cache";
@@ -48,6 +46,8 @@ sub address ($self) { return "127.0.0.1:$self->{port}" }
 sub headers ($self) { return }
 sub tls     ($self) { return }
 
+sub start_timeout ($self) { return 120 }
+
 sub url ($self) {
     return ($self->tls ? 'https://' : 'http://') . $self->address;
 }
@@ -58,7 +58,7 @@ sub start ($self) {
     $self->{process} = $process;
 
     wait_until(ref($self) . ' is ready',
-        sub { !$process->running || $self->ready }, $START_TIMEOUT);
+        sub { !$process->running || $self->ready }, $self->start_timeout);
 
     $process->running or croak 'the server has exited: ', $process->output;
 

@@ -20,8 +20,14 @@ our @EXPORT_OK = qw(nacos);
 
 my @FORM = ('Content-Type' => 'application/x-www-form-urlencoded');
 
-# Options: token_ttl.
+# Options: token_ttl, or java for Nacos's own server in place of r-nacos.
 sub nacos (%options) {
+    if ($options{java}) {
+        require Test::Registry::NacosJava;
+
+        return Test::Registry::NacosJava->new(%options)->start;
+    }
+
     my $self = __PACKAGE__->new(%options,
         program => installed('rnacos/bin/rnacos'));
 
@@ -32,6 +38,7 @@ sub nacos (%options) {
 
 sub user     ($self) { return 'admin' }
 sub password ($self) { return 'p&ss w=rd+%' }
+sub context  ($self) { return $self->{context} // '/nacos' }
 
 # Nacos's own clients find the gRPC port by this distance.
 sub grpc_offset ($self) {
@@ -78,18 +85,22 @@ sub login ($self) {
     my $form = _form(username => $self->user, password => $self->password);
 
     return $self->{token} =
-        $self->call(POST => '/nacos/v1/auth/login', $form, @FORM)
+        $self->call(POST => $self->context . '/v1/auth/login', $form, @FORM)
         ->{accessToken};
+}
+
+# As call, for a path within the context and the fields of its query.
+sub call_form ($self, $method, $path, %fields) {
+    return $self->call($method => $self->context . "$path?" . _form(%fields));
 }
 
 sub _instance ($self, $method, $path, $service, $address, %fields) {
     my ($ip, $port) = split /:/, $address;
-    my $form = _form(serviceName => $service, ip => $ip, port => $port,
-        %fields);
 
     $self->login if $self->{token_ttl};
 
-    return $self->call($method => "/nacos/v1/ns/instance$path?$form");
+    return $self->call_form($method => "/v1/ns/instance$path",
+        serviceName => $service, ip => $ip, port => $port, %fields);
 }
 
 # The fields are the API's.  An instance is persistent unless they say not.
