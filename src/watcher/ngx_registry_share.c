@@ -17,18 +17,20 @@
 
 static ngx_registry_watch_ctx_t *ngx_registry_share_largest(
     ngx_registry_link_ctx_t *lctx);
-static u_char *ngx_registry_share_place(ngx_registry_watch_ctx_t *wctx,
+static uintptr_t ngx_registry_share_place(ngx_registry_watch_ctx_t *wctx,
     ngx_registry_member_t *member);
-static u_char *ngx_registry_share_top(ngx_registry_watch_ctx_t *wctx);
+static uintptr_t ngx_registry_share_top(ngx_registry_watch_ctx_t *wctx,
+    ngx_registry_member_t *m, uintptr_t top);
 static void ngx_registry_share_evict_locked(ngx_registry_watch_ctx_t *wctx,
-    uintptr_t from);
+    ngx_registry_member_t *m, uintptr_t from);
 
 
 ngx_int_t
 ngx_registry_share_room_locked(ngx_registry_watch_ctx_t *wctx)
 {
     size_t                     used, size;
-    u_char                    *top;
+    uintptr_t                  top, from;
+    ngx_queue_t               *q;
     ngx_registry_watch_ctx_t  *largest;
 
     largest = ngx_registry_share_largest(wctx->lctx);
@@ -40,17 +42,32 @@ ngx_registry_share_room_locked(ngx_registry_watch_ctx_t *wctx)
         return NGX_DECLINED;
     }
 
-    top = ngx_registry_share_top(largest);
-    if (top == NULL) {
+    top = ngx_registry_share_top(largest, largest->mirror.borrowed, 0);
+
+    ngx_registry_queue_each(q, &largest->mirror.entries) {
+        top = ngx_registry_share_top(largest, ngx_registry_entry_of(q)->members,
+                                     top);
+    }
+
+    if (top == 0) {
         return NGX_DECLINED;
     }
 
     size = ngx_min((largest->writer.used - used) / 2,
                    ngx_registry_zone_reserve(&wctx->lctx->zone));
 
-    ngx_registry_share_evict_locked(largest,
-                     ngx_align((uintptr_t) top + 1, ngx_pagesize)
-                     - ngx_max(size - size % ngx_pagesize, ngx_pagesize));
+    from = ngx_align(top + 1, ngx_pagesize)
+           - ngx_max(size - size % ngx_pagesize, ngx_pagesize);
+
+    ngx_registry_share_evict_locked(largest, largest->mirror.borrowed, from);
+
+    ngx_registry_queue_each(q, &largest->mirror.entries) {
+        ngx_registry_share_evict_locked(largest,
+                                        ngx_registry_entry_of(q)->members,
+                                        from);
+    }
+
+    (void) ngx_registry_watch_edit(largest);
 
     wctx->lctx->largest = NULL;
 
@@ -82,35 +99,27 @@ ngx_registry_share_largest(ngx_registry_link_ctx_t *lctx)
 }
 
 
-/* where its row lies, or NULL if it has none that may go */
+/* where its row lies, or 0 if it has none that may go */
 
-static u_char *
+static uintptr_t
 ngx_registry_share_place(ngx_registry_watch_ctx_t *wctx,
     ngx_registry_member_t *member)
 {
     return (member == wctx->mirror.leader)
-           ? NULL
-           : (u_char *) ngx_registry_writer_row(&wctx->writer, member->slot);
+           ? 0
+           : (uintptr_t) ngx_registry_writer_row(&wctx->writer, member->slot);
 }
 
 
-static u_char *
-ngx_registry_share_top(ngx_registry_watch_ctx_t *wctx)
+static uintptr_t
+ngx_registry_share_top(ngx_registry_watch_ctx_t *wctx, ngx_registry_member_t *m,
+    uintptr_t top)
 {
-    u_char                 *top, *place;
-    ngx_queue_t            *q;
-    ngx_registry_member_t  *m;
+    uintptr_t  place;
 
-    top = NULL;
-
-    ngx_registry_queue_each(q, &wctx->mirror.entries) {
-        for (m = ngx_registry_entry_of(q)->members; m; m = m->next) {
-            place = ngx_registry_share_place(wctx, m);
-
-            if ((uintptr_t) place > (uintptr_t) top) {
-                top = place;
-            }
-        }
+    for ( /* void */ ; m; m = m->next) {
+        place = ngx_registry_share_place(wctx, m);
+        top = ngx_max(top, place);
     }
 
     return top;
@@ -118,28 +127,22 @@ ngx_registry_share_top(ngx_registry_watch_ctx_t *wctx)
 
 
 static void
-ngx_registry_share_evict_locked(ngx_registry_watch_ctx_t *wctx, uintptr_t from)
+ngx_registry_share_evict_locked(ngx_registry_watch_ctx_t *wctx,
+    ngx_registry_member_t *m, uintptr_t from)
 {
-    ngx_queue_t            *q;
-    ngx_registry_member_t  *m;
+    for ( /* void */ ; m; m = m->next) {
 
-    ngx_registry_queue_each(q, &wctx->mirror.entries) {
-        for (m = ngx_registry_entry_of(q)->members; m; m = m->next) {
+        if (ngx_registry_share_place(wctx, m) < from) {
+            continue;
+        }
 
-            if ((uintptr_t) ngx_registry_share_place(wctx, m) < from) {
-                continue;
-            }
+        ngx_registry_writer_remove_locked(&wctx->writer, &m->slot);
+        ngx_registry_flush_count(wctx, m, 1);
 
-            ngx_registry_writer_remove_locked(&wctx->writer, &m->slot);
-            ngx_registry_flush_count(wctx, m, 1);
+        /* one that is in a queue is on its way to the zone already */
 
-            /* one that is in a queue is on its way to the zone already */
-
-            if (ngx_queue_empty(&m->queue)) {
-                ngx_registry_member_move(m, ngx_registry_backlog(wctx, m));
-            }
+        if (ngx_queue_empty(&m->queue)) {
+            ngx_registry_member_move(m, ngx_registry_backlog(wctx, m));
         }
     }
-
-    (void) ngx_registry_watch_edit(wctx);
 }
