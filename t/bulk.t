@@ -44,6 +44,33 @@ scenario 'repeated log lines are summed up' => sub {
     $nginx->logs(qr/member 127\.2\.0\.1:9 joined/, 'a later one has its line');
 };
 
+scenario 'a directory that takes many turns to scan' => sub {
+    my $dir = temp_dir();
+
+    for my $service (0 .. 2) {
+        mkdir "$dir/s$service";
+        write_file("$dir/s$service/$_", address($service * 1000 + $_))
+            for 1 .. 1000;
+    }
+
+    write_file("$dir/bad$_", "\0") for 1 .. 600;
+
+    # Files that have yet to settle would be read in different polls.
+
+    utime 1, 1, glob "$dir/bad*";
+
+    my $nginx = nginx(
+        main => 'registry main file { poll_interval 200ms; }',
+        http => "upstream api { registry_watch main $dir select=\$arg_s; }",
+    );
+
+    $nginx->members_are('api', [ map { address($_) } 1 .. 3000 ], 'all files');
+    $nginx->logs(qr/cannot read 100 more files/, 'faulty ones are summed up');
+
+    unlink "$dir/s2/1000";
+    $nginx->members_are('api', [ map { address($_) } 1 .. 2999 ], 'one leaves');
+};
+
 scenario 'entries of many addresses under long keys' => sub {
     my $etcd = etcd();
     my @keys = map { '/api/' . 'k' x 4000 . $_ } 0 .. 1;

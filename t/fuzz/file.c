@@ -16,22 +16,13 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 
-static void
-check_record(void *data, ngx_str_t *key, ngx_str_t *value)
-{
-    (*(ngx_uint_t *) data)++;
-
-    require(key->len && value->len);
-}
-
-
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    ngx_str_t                   text;
-    ngx_uint_t                  records;
+    ngx_str_t                   text, key, value;
     const char                 *error;
     ngx_registry_buf_t          b;
+    ngx_registry_file_split_t   fs;
     ngx_registry_record_conf_t  conf = { 0 };
 
     ngx_registry_buf_init(&b, size + 1);
@@ -41,15 +32,19 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         text.len = b.len;
         text.data = b.data;
 
-        records = 0;
+        /* the check foretells the listing */
 
-        /* the check foretells the listing, which is whole or not at all */
+        error = ngx_registry_file_split_check(&text);
 
-        error = ngx_registry_file_split(&text, &conf, NULL, NULL);
+        require(ngx_registry_file_split_open(&fs, &text, &conf) == error);
 
-        require(ngx_registry_file_split(&text, &conf, check_record, &records)
-                == error);
-        require(error == NULL || records == 0);
+        if (error == NULL) {
+            while (ngx_registry_file_split_next(&fs, &key, &value) == NGX_OK) {
+                require(key.len && value.len);
+            }
+
+            ngx_registry_file_split_close(&fs);
+        }
     }
 
     ngx_registry_buf_free(&b);

@@ -24,11 +24,26 @@
 static ngx_registry_record_conf_t  conf;
 
 
-static void
-on_record(void *data, ngx_str_t *key, ngx_str_t *value)
+static const char *
+split(ngx_str_t *text, ngx_registry_buf_t *keys)
 {
-    (void) ngx_registry_buf_append(data, key->data, key->len);
-    (void) ngx_registry_buf_literal(data, " ");
+    ngx_str_t                   key, value;
+    const char                 *error;
+    ngx_registry_file_split_t   fs;
+
+    error = ngx_registry_file_split_open(&fs, text, &conf);
+    if (error) {
+        return error;
+    }
+
+    while (ngx_registry_file_split_next(&fs, &key, &value) == NGX_OK) {
+        (void) ngx_registry_buf_append(keys, key.data, key.len);
+        (void) ngx_registry_buf_literal(keys, " ");
+    }
+
+    ngx_registry_file_split_close(&fs);
+
+    return NULL;
 }
 
 
@@ -50,7 +65,7 @@ reads_bytes(const char *bytes, size_t len, const char *expected)
     text.data = file.data;
 
     if (error == NULL) {
-        error = ngx_registry_file_split(&text, &conf, on_record, &keys);
+        error = split(&text, &keys);
     }
 
     assert_int_equal(ngx_registry_buf_append(&keys, "", 1), NGX_OK);

@@ -4,17 +4,44 @@
  */
 
 
+#include <mirror/ngx_registry_mirror.h>
 #include <net/ngx_registry_io.h>
 #include <types/file/ngx_registry_file_copy.h>
 
 
 #define NGX_REGISTRY_FILE_MAX_FILES  200000
 
+/* of a slice's budget, for the system calls about one file */
+#define NGX_REGISTRY_FILE_COST       16
+
+/* so many faulty files are named in one poll */
+#define NGX_REGISTRY_FILE_WARNINGS   500
+
 
 typedef struct {
     ngx_registry_file_store_t   store;
     ngx_queue_t                 feeds;
 } ngx_registry_file_link_t;
+
+
+/* one poll, which may take many turns of the loop: a scan, then a listing */
+
+typedef struct {
+    ngx_int_t                   budget;
+    ngx_uint_t                  warnings;
+
+    /* the open directories, whose paths are the starts of "name" */
+    ngx_uint_t                  depth;
+    ngx_dir_t                   dirs[2];
+    size_t                      lens[2];
+
+    ngx_queue_t                *next;        /* to list; NULL in the scan */
+    ngx_uint_t                  splitting;   /* unsigned  splitting:1; */
+
+    /* these two are not zeroed */
+    u_char                      name[NGX_MAX_PATH];
+    ngx_registry_file_split_t   split;
+} ngx_registry_file_round_t;
 
 
 typedef struct {
@@ -27,6 +54,7 @@ typedef struct {
     ngx_registry_hash_t         paths;
     size_t                      root_len;    /* of the feed's full path */
     ngx_uint_t                  scan;
+    ngx_registry_file_round_t  *round;       /* NULL between polls */
 
     unsigned                    changed:1;   /* a listing is due */
     unsigned                    listed:1;    /* since it was subscribed */
@@ -35,19 +63,17 @@ typedef struct {
 } ngx_registry_file_feed_t;
 
 
-typedef struct {
-    ngx_registry_feed_t        *feed;
-    ngx_str_t                   prefix;      /* a service's "path/name" */
-} ngx_registry_file_listing_t;
-
-
 static void ngx_registry_file_connect(ngx_registry_link_t *link);
 static void ngx_registry_file_subscribe(ngx_registry_feed_t *feed);
 static void ngx_registry_file_disconnect(ngx_registry_link_t *link);
 static void ngx_registry_file_poll(ngx_event_t *ev);
+static ngx_int_t ngx_registry_file_begin(ngx_registry_file_feed_t *ff);
+static ngx_int_t ngx_registry_file_resume(ngx_registry_file_feed_t *ff);
+static void ngx_registry_file_end(ngx_registry_file_feed_t *ff);
 static ngx_int_t ngx_registry_file_scan(ngx_registry_file_feed_t *ff);
-static ngx_int_t ngx_registry_file_walk(ngx_registry_file_feed_t *ff,
-    ngx_str_t *dir, ngx_uint_t services);
+static ngx_int_t ngx_registry_file_enter(ngx_registry_file_feed_t *ff,
+    ngx_str_t *dir);
+static ngx_int_t ngx_registry_file_walk(ngx_registry_file_feed_t *ff);
 static ngx_int_t ngx_registry_file_entry(ngx_registry_file_feed_t *ff,
     ngx_str_t *path, ngx_uint_t services);
 static ngx_int_t ngx_registry_file_visit(ngx_registry_file_feed_t *ff,
@@ -58,10 +84,10 @@ static void ngx_registry_file_sweep(ngx_registry_file_feed_t *ff);
 static void ngx_registry_file_drop(ngx_registry_file_feed_t *ff,
     ngx_registry_file_copy_t *copy);
 static ngx_int_t ngx_registry_file_list(ngx_registry_file_feed_t *ff);
-static const char *ngx_registry_file_list_copy(ngx_registry_file_feed_t *ff,
+static ngx_int_t ngx_registry_file_list_copy(ngx_registry_file_feed_t *ff,
     ngx_registry_file_copy_t *copy);
-static void ngx_registry_file_list_record(void *data, ngx_str_t *key,
-    ngx_str_t *value);
+static ngx_int_t ngx_registry_file_list_records(ngx_registry_file_feed_t *ff,
+    ngx_registry_file_copy_t *copy, ngx_str_t *prefix);
 static ngx_registry_record_conf_t *ngx_registry_file_record_conf(
     ngx_registry_feed_t *feed);
 static ngx_int_t ngx_registry_file_fail(ngx_registry_file_feed_t *ff,
@@ -109,6 +135,8 @@ ngx_registry_file_subscribe(ngx_registry_feed_t *feed)
                                 feed->link->log);
     }
 
+    ngx_registry_file_end(ff);
+
     ff->changed = 1;
     ff->listed = 0;
 
@@ -130,6 +158,8 @@ ngx_registry_file_disconnect(ngx_registry_link_t *link)
 
         ff = ngx_queue_data(q, ngx_registry_file_feed_t, queue);
 
+        ngx_registry_file_end(ff);
+
         while (!ngx_queue_empty(&ff->copies)) {
             q = ngx_queue_head(&ff->copies);
 
@@ -138,7 +168,6 @@ ngx_registry_file_disconnect(ngx_registry_link_t *link)
         }
 
         ngx_registry_hash_free(&ff->paths);
-        ngx_registry_timer_stop(&ff->timer);
 
         ff->feed = NULL;
     }
@@ -152,26 +181,26 @@ ngx_registry_file_poll(ngx_event_t *ev)
 {
     ngx_registry_file_feed_t  *ff = ev->data;
 
+    ngx_int_t   rc;
     ngx_msec_t  delay;
-
-    ff->scan++;
-    ff->unsettled = 0;
-    ff->incomplete = 0;
 
     ngx_registry_file_store_poll(ff->store);
 
-    if (ngx_registry_file_scan(ff) != NGX_OK) {
+    rc = ff->round ? NGX_OK : ngx_registry_file_begin(ff);
+
+    if (rc == NGX_OK) {
+        rc = ngx_registry_file_resume(ff);
+    }
+
+    if (rc == NGX_AGAIN) {
+        ngx_post_event(ev, &ngx_posted_next_events);
         return;
     }
 
-    /* the first listing waits for the files that have no text yet */
+    ngx_registry_file_end(ff);
 
-    if (!ff->incomplete || ff->listed) {
-        ngx_registry_file_sweep(ff);
-
-        if (ff->changed && ngx_registry_file_list(ff) != NGX_OK) {
-            return;
-        }
+    if (rc != NGX_OK) {
+        return;
     }
 
     delay = ff->feed->link->registry->poll_interval;
@@ -185,13 +214,100 @@ ngx_registry_file_poll(ngx_event_t *ev)
 
 
 static ngx_int_t
+ngx_registry_file_begin(ngx_registry_file_feed_t *ff)
+{
+    ff->round = malloc(sizeof(ngx_registry_file_round_t));
+    if (ff->round == NULL) {
+        return ngx_registry_file_fail(ff, &ff->feed->path, "out of memory", 0);
+    }
+
+    ngx_memzero(ff->round, offsetof(ngx_registry_file_round_t, name));
+
+    ff->scan++;
+    ff->unsettled = 0;
+    ff->incomplete = 0;
+
+    return ngx_registry_file_scan(ff);
+}
+
+
+static ngx_int_t
+ngx_registry_file_resume(ngx_registry_file_feed_t *ff)
+{
+    ngx_int_t  rc;
+
+    ff->round->budget = NGX_REGISTRY_SLICE;
+
+    if (ff->round->next == NULL) {
+        rc = ngx_registry_file_walk(ff);
+        if (rc != NGX_OK) {
+            return rc;
+        }
+
+        /* the first listing waits for the files that have no text yet */
+
+        if (ff->incomplete && !ff->listed) {
+            return NGX_OK;
+        }
+
+        ngx_registry_file_sweep(ff);
+
+        if (!ff->changed) {
+            return NGX_OK;
+        }
+
+        ngx_registry_feed_list_begin(ff->feed);
+
+        ff->round->next = ngx_queue_head(&ff->copies);
+    }
+
+    return ngx_registry_file_list(ff);
+}
+
+
+static void
+ngx_registry_file_end(ngx_registry_file_feed_t *ff)
+{
+    ngx_registry_file_round_t  *round;
+
+    ngx_registry_timer_stop(&ff->timer);
+
+    round = ff->round;
+
+    if (round == NULL) {
+        return;
+    }
+
+    if (round->warnings > NGX_REGISTRY_FILE_WARNINGS) {
+        ngx_log_error(NGX_LOG_ERR, ff->feed->link->log, 0,
+                      "registry \"%V\" cannot read %ui more files",
+                      &ff->feed->link->registry->name,
+                      round->warnings - NGX_REGISTRY_FILE_WARNINGS);
+    }
+
+    while (round->depth) {
+        round->depth--;
+        (void) ngx_close_dir(&round->dirs[round->depth]);
+    }
+
+    if (round->splitting) {
+        ngx_registry_file_split_close(&round->split);
+    }
+
+    ngx_free(round);
+    ff->round = NULL;
+}
+
+
+static ngx_int_t
 ngx_registry_file_scan(ngx_registry_file_feed_t *ff)
 {
-    u_char           name[NGX_MAX_PATH];
-    ngx_err_t        err;
-    ngx_str_t        root, prefix;
-    ngx_file_info_t  fi;
+    u_char           *name;
+    ngx_err_t         err;
+    ngx_str_t         root, prefix;
+    ngx_file_info_t   fi;
 
+    name = ff->round->name;
     prefix = ngx_cycle->conf_prefix;
 
     if (ff->feed->path.data[0] == '/') {
@@ -225,7 +341,7 @@ ngx_registry_file_scan(ngx_registry_file_feed_t *ff)
     }
 
     if (ngx_is_dir(&fi)) {
-        return ngx_registry_file_walk(ff, &root, ff->feed->nested);
+        return ngx_registry_file_enter(ff, &root);
     }
 
     if (ff->feed->nested) {
@@ -242,49 +358,82 @@ ngx_registry_file_scan(ngx_registry_file_feed_t *ff)
 }
 
 
-/* dir->data has room for NGX_MAX_PATH bytes, and names are appended there */
-
 static ngx_int_t
-ngx_registry_file_walk(ngx_registry_file_feed_t *ff, ngx_str_t *dir,
-    ngx_uint_t services)
+ngx_registry_file_enter(ngx_registry_file_feed_t *ff, ngx_str_t *dir)
 {
-    ngx_dir_t  d;
-    ngx_int_t  rc;
-    ngx_str_t  path;
+    ngx_registry_file_round_t  *round;
 
-    if (ngx_open_dir(dir, &d) == NGX_ERROR) {
+    round = ff->round;
+
+    if (ngx_open_dir(dir, &round->dirs[round->depth]) == NGX_ERROR) {
         return ngx_registry_file_fail(ff, dir, "opendir() failed", ngx_errno);
     }
 
-    for (rc = NGX_OK; rc == NGX_OK; /* void */ ) {
-        ngx_set_errno(0);
+    round->lens[round->depth++] = dir->len;
 
-        if (ngx_read_dir(&d) == NGX_ERROR) {
-            if (ngx_errno != NGX_ENOMOREFILES) {
-                rc = ngx_registry_file_fail(ff, dir, "readdir() failed",
-                                            ngx_errno);
-            }
+    return NGX_OK;
+}
 
-            break;
+
+static ngx_int_t
+ngx_registry_file_walk(ngx_registry_file_feed_t *ff)
+{
+    ngx_dir_t                  *d;
+    ngx_str_t                   dir, path;
+    ngx_registry_file_round_t  *round;
+
+    round = ff->round;
+
+    dir.data = round->name;
+    path.data = round->name;
+
+    while (round->depth) {
+
+        if (round->budget <= 0) {
+            return NGX_AGAIN;
         }
 
-        path.data = dir->data;
-        path.len = dir->len + 1 + ngx_de_namelen(&d);
+        round->budget -= NGX_REGISTRY_FILE_COST;
+
+        d = &round->dirs[round->depth - 1];
+        dir.len = round->lens[round->depth - 1];
+
+        ngx_set_errno(0);
+
+        if (ngx_read_dir(d) == NGX_ERROR) {
+
+            if (ngx_errno != NGX_ENOMOREFILES) {
+                return ngx_registry_file_fail(ff, &dir, "readdir() failed",
+                                              ngx_errno);
+            }
+
+            (void) ngx_close_dir(d);
+            round->depth--;
+            continue;
+        }
+
+        path.len = dir.len + 1 + ngx_de_namelen(d);
 
         if (path.len >= NGX_MAX_PATH) {
-            rc = ngx_registry_file_fail(ff, dir, "stat() failed",
-                                        NGX_ENAMETOOLONG);
+            return ngx_registry_file_fail(ff, &dir, "stat() failed",
+                                          NGX_ENAMETOOLONG);
+        }
 
-        } else if (!ngx_registry_file_ignored((char *) ngx_de_name(&d))) {
-            (void) ngx_sprintf(path.data + dir->len, "/%s%Z", ngx_de_name(&d));
+        if (ngx_registry_file_ignored((char *) ngx_de_name(d))) {
+            continue;
+        }
 
-            rc = ngx_registry_file_entry(ff, &path, services);
+        (void) ngx_sprintf(path.data + dir.len, "/%s%Z", ngx_de_name(d));
+
+        if (ngx_registry_file_entry(ff, &path,
+                                    ff->feed->nested && round->depth == 1)
+            != NGX_OK)
+        {
+            return NGX_ERROR;
         }
     }
 
-    (void) ngx_close_dir(&d);
-
-    return rc;
+    return NGX_OK;
 }
 
 
@@ -312,7 +461,7 @@ ngx_registry_file_entry(ngx_registry_file_feed_t *ff, ngx_str_t *path,
     }
 
     if (ngx_is_dir(&fi) && services) {
-        return ngx_registry_file_walk(ff, path, 0);
+        return ngx_registry_file_enter(ff, path);
     }
 
     return NGX_OK;
@@ -325,6 +474,7 @@ ngx_registry_file_visit(ngx_registry_file_feed_t *ff, ngx_str_t *path,
 {
     uint64_t                   hash;
     ngx_int_t                  rc;
+    ngx_uint_t                 recent;
     ngx_registry_hash_node_t  *node;
     ngx_registry_file_copy_t  *copy;
 
@@ -365,8 +515,14 @@ ngx_registry_file_visit(ngx_registry_file_feed_t *ff, ngx_str_t *path,
     }
 
     copy->scan = ff->scan;
+    recent = copy->recent;
 
     rc = ngx_registry_file_copy_update(ff->store, copy, fi);
+
+    if (rc != NGX_DECLINED || recent) {
+        ff->round->budget -= ngx_registry_store_cost(
+                          ngx_min(ngx_file_size(fi), NGX_REGISTRY_MAX_VALUE));
+    }
 
     if (rc == NGX_AGAIN) {
         ff->unsettled = 1;
@@ -394,6 +550,10 @@ ngx_registry_file_warn(ngx_registry_file_feed_t *ff,
     ngx_registry_file_copy_t *copy)
 {
     u_char  name[NGX_MAX_PATH], *last;
+
+    if (++ff->round->warnings > NGX_REGISTRY_FILE_WARNINGS) {
+        return;
+    }
 
     last = ngx_registry_text_redact(name, sizeof(name), &copy->path);
 
@@ -447,22 +607,24 @@ ngx_registry_file_drop(ngx_registry_file_feed_t *ff,
 static ngx_int_t
 ngx_registry_file_list(ngx_registry_file_feed_t *ff)
 {
-    const char                *error;
-    ngx_queue_t               *q;
-    ngx_registry_file_copy_t  *copy;
+    ngx_int_t                   rc;
+    ngx_registry_file_round_t  *round;
 
-    ngx_registry_feed_list_begin(ff->feed);
+    round = ff->round;
 
-    for (q = ngx_queue_head(&ff->copies);
-         q != ngx_queue_sentinel(&ff->copies);
-         q = ngx_queue_next(q))
-    {
-        copy = ngx_queue_data(q, ngx_registry_file_copy_t, queue);
+    while (round->next != ngx_queue_sentinel(&ff->copies)) {
 
-        error = ngx_registry_file_list_copy(ff, copy);
-        if (error) {
-            return ngx_registry_file_fail(ff, &copy->path, error, 0);
+        if (round->budget <= 0) {
+            return NGX_AGAIN;
         }
+
+        rc = ngx_registry_file_list_copy(ff,
+                  ngx_queue_data(round->next, ngx_registry_file_copy_t, queue));
+        if (rc != NGX_OK) {
+            return rc;
+        }
+
+        round->next = ngx_queue_next(round->next);
     }
 
     ngx_registry_feed_list_end(ff->feed);
@@ -474,16 +636,15 @@ ngx_registry_file_list(ngx_registry_file_feed_t *ff)
 }
 
 
-static const char *
+static ngx_int_t
 ngx_registry_file_list_copy(ngx_registry_file_feed_t *ff,
     ngx_registry_file_copy_t *copy)
 {
-    size_t                       skip;
-    ngx_registry_item_t          item;
-    ngx_registry_file_listing_t  listing;
+    size_t               skip;
+    ngx_registry_item_t  item;
 
     if (!copy->loaded && copy->error == NULL) {
-        return NULL;
+        return NGX_OK;
     }
 
     ngx_memzero(&item, sizeof(ngx_registry_item_t));
@@ -495,46 +656,76 @@ ngx_registry_file_list_copy(ngx_registry_file_feed_t *ff,
     item.key.len = copy->path.len - skip;
     item.key.data = copy->path.data + skip;
 
-    listing.feed = ff->feed;
-    listing.prefix = item.key;
-
     if (copy->list) {
-        return ngx_registry_file_split(&copy->text,
-                                       ngx_registry_file_record_conf(ff->feed),
-                                       ngx_registry_file_list_record, &listing);
+        return ngx_registry_file_list_records(ff, copy, &item.key);
     }
 
     item.value = copy->text;
     item.too_large = copy->too_large;
     item.unreadable = !copy->loaded;
 
+    ff->round->budget -= ngx_registry_store_cost(item.value.len);
+
     ngx_registry_feed_list_item(ff->feed, &item);
 
-    return NULL;
+    return NGX_OK;
 }
 
 
-static void
-ngx_registry_file_list_record(void *data, ngx_str_t *key, ngx_str_t *value)
-{
-    ngx_registry_file_listing_t  *listing = data;
+/* with "select", the prefix of the keys is the service's "path/name" */
 
-    u_char               name[NGX_MAX_PATH + NGX_REGISTRY_MAX_KEY], *last;
-    ngx_registry_item_t  item;
+static ngx_int_t
+ngx_registry_file_list_records(ngx_registry_file_feed_t *ff,
+    ngx_registry_file_copy_t *copy, ngx_str_t *prefix)
+{
+    u_char                     *last;
+    ngx_int_t                   rc;
+    const char                 *error;
+    ngx_registry_item_t         item;
+    ngx_registry_file_round_t  *round;
+    u_char                      name[NGX_MAX_PATH + NGX_REGISTRY_MAX_KEY];
+
+    round = ff->round;
+
+    if (!round->splitting) {
+        error = ngx_registry_file_split_open(&round->split, &copy->text,
+                                       ngx_registry_file_record_conf(ff->feed));
+        if (error) {
+            return ngx_registry_file_fail(ff, &copy->path, error, 0);
+        }
+
+        round->splitting = 1;
+    }
 
     ngx_memzero(&item, sizeof(ngx_registry_item_t));
 
-    item.key = *key;
-    item.value = *value;
+    while (round->budget > 0) {
+        rc = ngx_registry_file_split_next(&round->split, &item.key,
+                                          &item.value);
+        if (rc == NGX_ERROR) {
+            return ngx_registry_file_fail(ff, &copy->path, "out of memory", 0);
+        }
 
-    if (listing->feed->nested) {
-        last = ngx_snprintf(name, sizeof(name), "%V/%V", &listing->prefix, key);
+        if (rc == NGX_DONE) {
+            ngx_registry_file_split_close(&round->split);
+            round->splitting = 0;
 
-        item.key.len = last - name;
-        item.key.data = name;
+            return NGX_OK;
+        }
+
+        if (ff->feed->nested) {
+            last = ngx_snprintf(name, sizeof(name), "%V/%V", prefix, &item.key);
+
+            item.key.len = last - name;
+            item.key.data = name;
+        }
+
+        round->budget -= ngx_registry_store_cost(item.value.len);
+
+        ngx_registry_feed_list_item(ff->feed, &item);
     }
 
-    ngx_registry_feed_list_item(listing->feed, &item);
+    return NGX_AGAIN;
 }
 
 

@@ -197,8 +197,6 @@ ngx_registry_file_load(ngx_registry_file_store_t *store,
     ngx_str_t    text;
     const char  *error;
 
-    static ngx_registry_record_conf_t  conf;
-
     ngx_str_set(&text, "");
 
     if (!copy->list && size > NGX_REGISTRY_MAX_VALUE) {
@@ -220,7 +218,7 @@ ngx_registry_file_load(ngx_registry_file_store_t *store,
     text.data = b->data;
 
     if (error == NULL && copy->list) {
-        error = ngx_registry_file_split(&text, &conf, NULL, NULL);
+        error = ngx_registry_file_split_check(&text);
     }
 
     if (error) {

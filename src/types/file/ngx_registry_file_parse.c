@@ -4,37 +4,22 @@
  */
 
 
-#include <base/ngx_registry_json.h>
 #include <types/file/ngx_registry_file_parse.h>
 
 #include <iconv.h>
-
-
-typedef struct {
-    ngx_registry_record_conf_t    conf;
-    ngx_registry_file_record_pt   handler;
-    void                         *data;
-
-    ngx_uint_t                    records;
-    ngx_uint_t                    addresses;   /* of the last record */
-    char                          key[NGX_REGISTRY_MAX_HOST + 32];
-} ngx_registry_file_split_t;
 
 
 static const char *ngx_registry_file_from_utf16(ngx_registry_buf_t *text);
 static ngx_str_t ngx_registry_file_line(u_char **pos, u_char *last);
 static void ngx_registry_file_uncomment(ngx_str_t *line);
 static ngx_uint_t ngx_registry_file_is_json(ngx_str_t *text);
-static const char *ngx_registry_file_document(ngx_registry_file_split_t *fs,
-    ngx_str_t *text, ngx_registry_json_t *root);
 static const char *ngx_registry_file_check(ngx_str_t *text);
 static ngx_int_t ngx_registry_file_try(ngx_str_t *line);
 static ngx_uint_t ngx_registry_file_stands_alone(ngx_str_t *line);
 static ngx_uint_t ngx_registry_file_has_last_comma(ngx_str_t *text);
-static const char *ngx_registry_file_lines(ngx_registry_file_split_t *fs,
-    ngx_str_t *text);
-static const char *ngx_registry_file_record(ngx_registry_file_split_t *fs,
-    ngx_str_t *value);
+static ngx_str_t ngx_registry_file_next_line(ngx_str_t *rest);
+static ngx_int_t ngx_registry_file_key(ngx_registry_file_split_t *fs,
+    ngx_str_t *key, ngx_str_t *value);
 static ngx_int_t ngx_registry_file_address(void *data,
     ngx_registry_endpoint_t *endpoint);
 
@@ -233,37 +218,53 @@ ngx_registry_file_uncomment(ngx_str_t *line)
 
 
 const char *
-ngx_registry_file_split(ngx_str_t *text, ngx_registry_record_conf_t *conf,
-    ngx_registry_file_record_pt handler, void *data)
+ngx_registry_file_split_check(ngx_str_t *text)
 {
-    ngx_int_t                  rc;
-    const char                *error;
-    ngx_registry_json_doc_t    doc;
-    ngx_registry_file_split_t  fs;
+    const char                 *error;
+    ngx_registry_file_split_t   fs;
+
+    static ngx_registry_record_conf_t  conf;
+
+    error = ngx_registry_file_split_open(&fs, text, &conf);
+
+    if (error == NULL) {
+        ngx_registry_file_split_close(&fs);
+    }
+
+    return error;
+}
+
+
+const char *
+ngx_registry_file_split_open(ngx_registry_file_split_t *fs, ngx_str_t *text,
+    ngx_registry_record_conf_t *conf)
+{
+    ngx_int_t    rc;
+    const char  *error;
+
+    ngx_memzero(fs, offsetof(ngx_registry_file_split_t, key));
+
+    fs->conf = *conf;
+    fs->conf.port = 0;
+    fs->conf.default_port = 0;
+    fs->rest = *text;
 
     if (text->len == 0) {
         return NULL;
     }
 
-    fs.conf = *conf;
-    fs.conf.port = 0;
-    fs.conf.default_port = 0;
-    fs.handler = handler;
-    fs.data = data;
-    fs.records = 0;
+    fs->doc.unfinished = 0;
 
-    doc.unfinished = 0;
-
-    rc = ngx_registry_file_is_json(text) ? ngx_registry_json_parse(&doc, text)
-                                         : NGX_DECLINED;
+    rc = ngx_registry_file_is_json(text)
+         ? ngx_registry_json_parse(&fs->doc, text) : NGX_DECLINED;
 
     if (rc == NGX_ERROR) {
         return ngx_registry_file_no_memory;
     }
 
     if (rc != NGX_OK) {
-        error = doc.unfinished ? ngx_registry_file_broken
-                               : ngx_registry_file_check(text);
+        error = fs->doc.unfinished ? ngx_registry_file_broken
+                                   : ngx_registry_file_check(text);
 
         if (error == ngx_registry_file_broken
             && ngx_registry_file_has_last_comma(text))
@@ -271,14 +272,59 @@ ngx_registry_file_split(ngx_str_t *text, ngx_registry_record_conf_t *conf,
             error = "its JSON has a comma before a closing bracket";
         }
 
-        return (error || !handler) ? error : ngx_registry_file_lines(&fs, text);
+        return error;
     }
 
-    error = handler ? ngx_registry_file_document(&fs, text, doc.root) : NULL;
+    fs->parsed = 1;
 
-    ngx_registry_json_free(&doc);
+    if (fs->doc.root->type == NGX_REGISTRY_JSON_ARRAY) {
+        fs->element = fs->doc.root->child;
+        fs->rest.len = 0;
 
-    return error;
+        /* a byte takes six at most when it is escaped */
+
+        ngx_registry_buf_init(&fs->value, 6 * text->len + 64);
+    }
+
+    return NULL;
+}
+
+
+ngx_int_t
+ngx_registry_file_split_next(ngx_registry_file_split_t *fs, ngx_str_t *key,
+    ngx_str_t *value)
+{
+    if (fs->element) {
+        ngx_registry_buf_reset(&fs->value);
+
+        if (ngx_registry_json_write(&fs->value, fs->element) != NGX_OK) {
+            return NGX_ERROR;
+        }
+
+        fs->element = fs->element->next;
+
+        value->len = fs->value.len;
+        value->data = fs->value.data;
+
+    } else if (fs->parsed) {
+        *value = fs->rest;
+        fs->rest.len = 0;
+
+    } else {
+        *value = ngx_registry_file_next_line(&fs->rest);
+    }
+
+    return value->len ? ngx_registry_file_key(fs, key, value) : NGX_DONE;
+}
+
+
+void
+ngx_registry_file_split_close(ngx_registry_file_split_t *fs)
+{
+    if (fs->parsed) {
+        ngx_registry_json_free(&fs->doc);
+        ngx_registry_buf_free(&fs->value);
+    }
 }
 
 
@@ -290,45 +336,6 @@ ngx_registry_file_is_json(ngx_str_t *text)
     return text->data[0] == '{'
            || (text->data[0] == '['
                && (text->len == 1 || ngx_strchr("{[]\" \t\n", text->data[1])));
-}
-
-
-static const char *
-ngx_registry_file_document(ngx_registry_file_split_t *fs, ngx_str_t *text,
-    ngx_registry_json_t *root)
-{
-    ngx_str_t             value;
-    const char           *error;
-    ngx_registry_buf_t    b;
-    ngx_registry_json_t  *node;
-
-    if (root->type != NGX_REGISTRY_JSON_ARRAY) {
-        return ngx_registry_file_record(fs, text);
-    }
-
-    /* a byte takes six at most when it is escaped */
-
-    ngx_registry_buf_init(&b, 6 * text->len + 64);
-
-    error = NULL;
-
-    for (node = root->child; node && error == NULL; node = node->next) {
-        ngx_registry_buf_reset(&b);
-
-        if (ngx_registry_json_write(&b, node) != NGX_OK) {
-            error = ngx_registry_file_no_memory;
-            break;
-        }
-
-        value.len = b.len;
-        value.data = b.data;
-
-        error = ngx_registry_file_record(fs, &value);
-    }
-
-    ngx_registry_buf_free(&b);
-
-    return error;
 }
 
 
@@ -451,54 +458,50 @@ ngx_registry_file_has_last_comma(ngx_str_t *text)
 }
 
 
-static const char *
-ngx_registry_file_lines(ngx_registry_file_split_t *fs, ngx_str_t *text)
+/* it is empty only at the end */
+
+static ngx_str_t
+ngx_registry_file_next_line(ngx_str_t *rest)
 {
-    u_char      *last;
-    ngx_str_t    rest, record;
-    const char  *error;
+    u_char     *last;
+    ngx_str_t   record;
 
-    rest = *text;
-    last = text->data + text->len;
-    error = NULL;
+    ngx_str_null(&record);
 
-    while (rest.len && error == NULL) {
+    while (rest->len && record.len == 0) {
 
         /* a line may have several servers, and a server several lines */
 
-        if (ngx_registry_file_is_json(&rest) || rest.data[0] == '"') {
-            record = ngx_registry_file_line(&rest.data, last);
-            rest.len = last - rest.data;
+        if (ngx_registry_file_is_json(rest) || rest->data[0] == '"') {
+            last = rest->data + rest->len;
+
+            record = ngx_registry_file_line(&rest->data, last);
+            rest->len = last - rest->data;
 
         } else {
-            record = ngx_registry_line_next(&rest);
-        }
-
-        if (record.len) {
-            error = ngx_registry_file_record(fs, &record);
+            record = ngx_registry_line_next(rest);
         }
     }
 
-    return error;
+    return record;
 }
 
 
-static const char *
-ngx_registry_file_record(ngx_registry_file_split_t *fs, ngx_str_t *value)
+static ngx_int_t
+ngx_registry_file_key(ngx_registry_file_split_t *fs, ngx_str_t *key,
+    ngx_str_t *value)
 {
-    ngx_str_t  key;
-
-    ngx_str_set(&key, "");
+    ngx_str_set(key, "");
 
     fs->records++;
     fs->addresses = 0;
     fs->key[0] = '\0';
 
-    if (ngx_registry_record_parse(&fs->conf, &key, value,
+    if (ngx_registry_record_parse(&fs->conf, key, value,
                                   ngx_registry_file_address, fs)
         != NGX_OK)
     {
-        return ngx_registry_file_no_memory;
+        return NGX_ERROR;
     }
 
     /* keys are shown, and a line that is no address may be any secret */
@@ -508,12 +511,10 @@ ngx_registry_file_record(ngx_registry_file_split_t *fs, ngx_str_t *value)
                         (unsigned long) fs->records);
     }
 
-    key.len = ngx_strlen(fs->key);
-    key.data = (u_char *) fs->key;
+    key->len = ngx_strlen(fs->key);
+    key->data = (u_char *) fs->key;
 
-    fs->handler(fs->data, &key, value);
-
-    return NULL;
+    return NGX_OK;
 }
 
 
