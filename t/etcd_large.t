@@ -98,4 +98,34 @@ for my $when (qw(before after)) {
     };
 }
 
+scenario 'one deletion that spans many small paths' => sub {
+    my $etcd = etcd();
+    my @paths = map {"small$_"} 0 .. 9;
+    my $fill = sub (@names) {
+        for my $name (@names) {
+            $etcd->put_many(map { ("/$name/$_" => address($_)) } 1 .. 100);
+        }
+    };
+
+    $fill->(@paths[ 0 .. 4 ]);
+
+    my $nginx = etcd_proxy($etcd->url, paths => \@paths, timeout => '60s');
+    my $count = sub { scalar map { $nginx->members($_)->@* } @paths };
+
+    $nginx->listed($_) for @paths;
+    $fill->(@paths[ 5 .. 9 ]);
+    eventually $count, 1000, 'all are members';
+
+    $etcd->put_many(map { ("/$_/last" => $one) } @paths);
+    eventually $count, 1010, 'and are followed';
+
+    my $reads = $etcd->metric('etcd_mvcc_range_total');
+
+    $etcd->del_prefix('/small');
+    eventually $count, 0, 'all leave';
+
+    cmp_ok $etcd->metric('etcd_mvcc_range_total') - $reads, '<', 300,
+        'etcd looks up only a few';
+};
+
 done_testing();

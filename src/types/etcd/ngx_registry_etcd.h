@@ -82,15 +82,14 @@ typedef struct {
     int64_t                        revision;
     int64_t                        seen;
 
-    /* in its range; counted only until it is "large" */
-    ngx_uint_t                     keys;
+    ngx_uint_t                     keys;       /* in its range */
 
     unsigned                       wanted:1;   /* waits for a listing */
     unsigned                       narrow:1;   /* only "path/" may be read */
     unsigned                       warned:1;
     unsigned                       resumed:1;
     unsigned                       retried:1;
-    unsigned                       large:1;
+    unsigned                       prev_kv:1;  /* its watch asks for that */
 } ngx_registry_etcd_feed_t;
 
 
@@ -126,6 +125,9 @@ typedef struct {
 
     /* when it last spoke, or was given its only watch */
     ngx_msec_t                     heard;
+
+    /* the keys of all its watches that ask for previous values */
+    ngx_uint_t                     prev_keys;
 } ngx_registry_etcd_stream_t;
 
 

@@ -12,8 +12,9 @@
 
 /*
  * etcd looks up each previous value by itself, which on 3.4 makes the deletion
- * of a large range over ten times as dear.  So a watch of more keys than this
- * does not ask for them, and its removals rely on the mirror's.
+ * of a large range over ten times as dear.  One deletion can span many paths,
+ * so the watches that ask for them have no more keys than this in all.  The
+ * removals of the others rely on the mirror's.
  */
 #define NGX_REGISTRY_ETCD_FEW_KEYS     256
 
@@ -137,7 +138,7 @@ ngx_registry_etcd_watch_create(ngx_registry_etcd_feed_t *ef)
         s->heard = ngx_current_msec;
     }
 
-    ef->large = (ef->keys > NGX_REGISTRY_ETCD_FEW_KEYS);
+    ef->prev_kv = (s->prev_keys + ef->keys <= NGX_REGISTRY_ETCD_FEW_KEYS);
 
     ngx_registry_buf_init(&b, NGX_REGISTRY_ETCD_MAX_REQUEST);
 
@@ -145,7 +146,7 @@ ngx_registry_etcd_watch_create(ngx_registry_etcd_feed_t *ef)
     ngx_registry_etcd_range(&b, ef, NULL);
     ngx_registry_etcd_printf(&b, ",\"start_revision\":\"%L\",\"prev_kv\":%s,"
                              "\"watch_id\":\"%L\"}}\n",
-                             ef->revision, ef->large ? "false" : "true",
+                             ef->revision, ef->prev_kv ? "true" : "false",
                              s->last_id);
 
     if (b.failed
@@ -157,6 +158,8 @@ ngx_registry_etcd_watch_create(ngx_registry_etcd_feed_t *ef)
     } else {
         ef->watch_id = s->last_id;
         ef->seen = ef->revision;
+
+        s->prev_keys += ef->prev_kv ? ef->keys : 0;
 
         ngx_registry_etcd_watch_send(etcd, b.data, b.len);
     }
@@ -189,6 +192,7 @@ ngx_registry_etcd_watch_forget(ngx_registry_etcd_feed_t *ef)
 
     if (ef->watch_id) {
         ef->watch_id = 0;
+        etcd->stream.prev_keys -= ef->prev_kv ? ef->keys : 0;
         ngx_registry_hash_remove(&etcd->stream.watches, &ef->node);
     }
 }
@@ -320,6 +324,8 @@ static const char *
 ngx_registry_etcd_watch_event(void *data, ngx_registry_etcd_message_t *message,
     ngx_registry_etcd_entry_t *entry)
 {
+    ngx_registry_etcd_t  *etcd = data;
+
     ngx_registry_etcd_feed_t  *ef;
 
     if (!entry->event || entry->modified <= 0 || message->watch_id <= 0) {
@@ -328,7 +334,7 @@ ngx_registry_etcd_watch_event(void *data, ngx_registry_etcd_message_t *message,
 
     /* a watch that was canceled may still have had events on their way */
 
-    ef = ngx_registry_etcd_watch_find(data, message->watch_id);
+    ef = ngx_registry_etcd_watch_find(etcd, message->watch_id);
 
     if (ef == NULL || entry->modified <= ef->revision) {
         return NULL;
@@ -336,9 +342,13 @@ ngx_registry_etcd_watch_event(void *data, ngx_registry_etcd_message_t *message,
 
     ef->seen = entry->modified;
 
-    if (!ef->large) {
-        ef->keys += (entry->item.created == entry->modified);
-        ef->keys -= (entry->deleted && ef->keys);
+    if (!entry->deleted && entry->item.created == entry->modified) {
+        ef->keys++;
+        etcd->stream.prev_keys += ef->prev_kv;
+
+    } else if (entry->deleted && ef->keys) {
+        ef->keys--;
+        etcd->stream.prev_keys -= ef->prev_kv;
     }
 
     if (!ngx_registry_path_covers(&ef->feed->path, &entry->item.key)) {
@@ -411,7 +421,7 @@ ngx_registry_etcd_watch_message(void *data,
     } else if (message->created) {
         ef->retried = 0;
 
-    } else if (!ef->large && ef->keys > NGX_REGISTRY_ETCD_FEW_KEYS) {
+    } else if (ef->prev_kv && s->prev_keys > NGX_REGISTRY_ETCD_FEW_KEYS) {
         ef->resumed = 1;
 
         ngx_registry_etcd_unwatch(ef);

@@ -49,6 +49,10 @@ sub _cost ($size, $follow) {
 }
 
 sub run () {
+
+    # With previous values, etcd 3.4 is silent for tens of seconds.
+    local $ENV{TEST_REGISTRY_TIMEOUT} = 300;
+
     my $size = scaled(20_000);
     my $reconnects = 0;
     my (%costs, $version);
