@@ -17,6 +17,16 @@
 #define NGX_REGISTRY_PROTOBUF_GROWTH  24
 #define NGX_REGISTRY_PROTOBUF_MOST    (512 * 1024 * 1024)
 
+/* of a message that is given in parts, so much is taken at a time */
+#define NGX_REGISTRY_FRAMES_STEP      (64 * 1024)
+
+/* a field's tag and length, or its tag and number */
+#define NGX_REGISTRY_FRAMES_TAGS      20
+
+
+#define ngx_registry_frames_splits(frames, size)                              \
+    ((frames)->part && (size) - NGX_REGISTRY_FRAME_HEAD > (frames)->part)
+
 
 struct ngx_registry_protobuf_block_s {
     ngx_registry_protobuf_block_t  *next;
@@ -30,6 +40,15 @@ static ngx_int_t ngx_registry_frames_size(ngx_registry_frames_t *frames,
     u_char *head, size_t *size);
 static ngx_int_t ngx_registry_frames_fill(ngx_registry_frames_t *frames,
     ngx_str_t *input, size_t size);
+static ngx_int_t ngx_registry_frames_split(ngx_registry_frames_t *frames,
+    ngx_str_t *input, ngx_str_t *message);
+static ngx_int_t ngx_registry_frames_pass(ngx_registry_frames_t *frames);
+static ngx_int_t ngx_registry_frames_varint(u_char **pos, u_char *last,
+    uint64_t *value);
+
+
+static const char  ngx_registry_protobuf_invalid[] =
+    "a message is not valid protobuf of its type";
 
 
 ngx_int_t
@@ -56,7 +75,7 @@ ngx_registry_protobuf_decode(ngx_registry_protobuf_t *pb,
     }
 
     if (pb->error == NULL) {
-        pb->error = "a message is not valid protobuf of its type";
+        pb->error = ngx_registry_protobuf_invalid;
     }
 
     return NGX_ERROR;
@@ -161,7 +180,13 @@ void
 ngx_registry_frames_init(ngx_registry_frames_t *frames, size_t max)
 {
     ngx_memzero(frames, sizeof(ngx_registry_frames_t));
-    ngx_registry_buf_init(&frames->partial, NGX_REGISTRY_FRAME_HEAD + max);
+
+    frames->max = max;
+
+    /* a part, which is no longer than "max", one more field, and one step */
+
+    ngx_registry_buf_init(&frames->partial, 2 * max + NGX_REGISTRY_FRAMES_TAGS
+                                            + NGX_REGISTRY_FRAMES_STEP);
 }
 
 
@@ -171,6 +196,10 @@ ngx_registry_frames_next(ngx_registry_frames_t *frames, ngx_str_t *input,
 {
     size_t     size;
     ngx_int_t  rc;
+
+    if (frames->more) {
+        return ngx_registry_frames_split(frames, input, message);
+    }
 
     if (frames->spent) {
         frames->spent = 0;
@@ -185,7 +214,7 @@ ngx_registry_frames_next(ngx_registry_frames_t *frames, ngx_str_t *input,
             return NGX_ERROR;
         }
 
-        if (size <= input->len) {
+        if (size <= input->len && !ngx_registry_frames_splits(frames, size)) {
             message->data = input->data + NGX_REGISTRY_FRAME_HEAD;
             message->len = size - NGX_REGISTRY_FRAME_HEAD;
 
@@ -200,6 +229,16 @@ ngx_registry_frames_next(ngx_registry_frames_t *frames, ngx_str_t *input,
 
     if (rc == NGX_OK) {
         rc = ngx_registry_frames_size(frames, frames->partial.data, &size);
+    }
+
+    if (rc == NGX_OK && ngx_registry_frames_splits(frames, size)) {
+        ngx_registry_buf_reset(&frames->partial);
+
+        frames->more = 1;
+        frames->left = size - NGX_REGISTRY_FRAME_HEAD;
+        frames->whole = 0;
+
+        return ngx_registry_frames_split(frames, input, message);
     }
 
     if (rc == NGX_OK) {
@@ -233,9 +272,9 @@ ngx_registry_frames_size(ngx_registry_frames_t *frames, u_char *head,
     ngx_memcpy(&len, head + 1, sizeof(uint32_t));
     len = ntohl(len);
 
-    if (len > frames->partial.max - NGX_REGISTRY_FRAME_HEAD) {
+    if (len > (frames->part ? NGX_MAX_INT32_VALUE : frames->max)) {
         frames->error = "a message is too large";
-        frames->partial.overflow = 1;
+        frames->too_large = 1;
         return NGX_ERROR;
     }
 
@@ -265,4 +304,146 @@ ngx_registry_frames_fill(ngx_registry_frames_t *frames, ngx_str_t *input,
     }
 
     return (frames->partial.len >= size) ? NGX_OK : NGX_AGAIN;
+}
+
+
+static ngx_int_t
+ngx_registry_frames_split(ngx_registry_frames_t *frames, ngx_str_t *input,
+    ngx_str_t *message)
+{
+    size_t     n;
+    ngx_int_t  rc;
+
+    if (frames->spent) {
+        ngx_registry_buf_consume(&frames->partial, frames->whole);
+
+        frames->spent = 0;
+        frames->whole = 0;
+    }
+
+    while (frames->whole < frames->part
+           && (frames->left || frames->whole < frames->partial.len))
+    {
+        rc = ngx_registry_frames_pass(frames);
+
+        if (rc == NGX_OK) {
+            continue;
+        }
+
+        if (rc == NGX_ERROR || frames->left == 0) {
+            frames->error = frames->too_large ? "a field is too large"
+                                              : ngx_registry_protobuf_invalid;
+            return NGX_ERROR;
+        }
+
+        if (input->len == 0) {
+            return NGX_AGAIN;
+        }
+
+        n = ngx_min(frames->left, input->len);
+        n = ngx_min(n, NGX_REGISTRY_FRAMES_STEP);
+
+        frames->left -= n;
+
+        if (ngx_registry_frames_fill(frames, input, frames->partial.len + n)
+            != NGX_OK)
+        {
+            return NGX_ERROR;
+        }
+    }
+
+    message->data = frames->partial.data;
+    message->len = frames->whole;
+
+    frames->more = (frames->left || frames->whole < frames->partial.len);
+    frames->spent = 1;
+
+    return NGX_OK;
+}
+
+
+/* finds the end of the next field; what is in it is for protobuf-c to read */
+
+static ngx_int_t
+ngx_registry_frames_pass(ngx_registry_frames_t *frames)
+{
+    u_char     *p, *last;
+    uint64_t    tag, len;
+    ngx_int_t   rc;
+
+    if (frames->whole == frames->partial.len) {
+        return NGX_AGAIN;
+    }
+
+    p = frames->partial.data + frames->whole;
+    last = frames->partial.data + frames->partial.len;
+
+    rc = ngx_registry_frames_varint(&p, last, &tag);
+    if (rc != NGX_OK) {
+        return rc;
+    }
+
+    switch (tag & 7) {
+
+    case PROTOBUF_C_WIRE_TYPE_VARINT:
+        rc = ngx_registry_frames_varint(&p, last, &len);
+        len = 0;
+        break;
+
+    case PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED:
+        rc = ngx_registry_frames_varint(&p, last, &len);
+        break;
+
+    case PROTOBUF_C_WIRE_TYPE_32BIT:
+        len = 4;
+        break;
+
+    case PROTOBUF_C_WIRE_TYPE_64BIT:
+        len = 8;
+        break;
+
+    default:
+        return NGX_ERROR;
+    }
+
+    if (rc != NGX_OK) {
+        return rc;
+    }
+
+    if (len > frames->max) {
+        frames->too_large = 1;
+        return NGX_ERROR;
+    }
+
+    if (len > (size_t) (last - p)) {
+        return NGX_AGAIN;
+    }
+
+    frames->whole = p + len - frames->partial.data;
+
+    return NGX_OK;
+}
+
+
+static ngx_int_t
+ngx_registry_frames_varint(u_char **pos, u_char *last, uint64_t *value)
+{
+    ngx_uint_t  shift;
+
+    *value = 0;
+
+    for (shift = 0; shift < 64; shift += 7) {
+
+        if (*pos == last) {
+            return NGX_AGAIN;
+        }
+
+        *value |= (uint64_t) (**pos & 0x7f) << shift;
+
+        if (*(*pos)++ < 0x80) {
+            return NGX_OK;
+        }
+    }
+
+    return NGX_ERROR;
 }

@@ -39,7 +39,22 @@ typedef struct {
 typedef struct {
     ngx_registry_buf_t              partial;
     const char                     *error;
-    ngx_uint_t                      spent;     /* unsigned  spent:1; */
+
+    /*
+     * May be set after init, to at most the ceiling.  A longer message is then
+     * given in parts: runs of whole fields that end once they have this size.
+     * Each is a valid message of the type, and the ceiling is that of a field.
+     */
+    size_t                          part;
+
+    unsigned                        more:1;    /* further parts follow */
+    unsigned                        too_large:1;
+
+    /* private */
+    unsigned                        spent:1;
+    size_t                          max;
+    size_t                          left;      /* of the message, to come */
+    size_t                          whole;     /* fields, in "partial" */
 } ngx_registry_frames_t;
 
 
@@ -54,6 +69,18 @@ ngx_registry_protobuf_str(ProtobufCBinaryData *bytes)
     s.data = bytes->len ? bytes->data : (u_char *) "";
 
     return s;
+}
+
+
+static ngx_inline ProtobufCBinaryData
+ngx_registry_protobuf_bytes(ngx_str_t *s)
+{
+    ProtobufCBinaryData  bytes;
+
+    bytes.len = s->len;
+    bytes.data = s->data;
+
+    return bytes;
 }
 
 
@@ -80,7 +107,7 @@ ngx_int_t ngx_registry_frames_next(ngx_registry_frames_t *frames,
 
 /* whether the input has stopped inside a frame */
 #define ngx_registry_frames_cut(frames)                                       \
-    ((frames)->partial.len && !(frames)->spent)
+    ((frames)->more || ((frames)->partial.len && !(frames)->spent))
 
 #define ngx_registry_frames_free(frames)                                      \
     ngx_registry_buf_free(&(frames)->partial)

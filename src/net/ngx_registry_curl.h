@@ -48,6 +48,8 @@ typedef struct {
 
     /* private */
     unsigned                       connected:1;
+    ngx_uint_t                     fruitless;  /* reads, in a row */
+    ngx_msec_t                     last_read;
     void                          *multi;
     ngx_event_t                    timer;
     ngx_queue_t                    sockets;
@@ -120,6 +122,9 @@ typedef struct {
 
     /* the body goes on with ngx_registry_curl_send(); HTTP/1.1, or gRPC */
     unsigned                       open:1;
+
+    /* for the gRPC client: the reply may be long */
+    unsigned                       bulk:1;
 } ngx_registry_curl_options_t;
 
 
@@ -133,6 +138,9 @@ struct ngx_registry_curl_request_s {
 
 
 #define ngx_registry_curl_busy(r)  ((r)->transfer != NULL)
+
+/* whether a client has no request under way */
+#define ngx_registry_curl_idle(client)  ((client)->nrunning == 0)
 
 
 /* sets up libcurl, and with it OpenSSL, now rather than at the first request */

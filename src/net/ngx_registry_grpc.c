@@ -108,6 +108,7 @@ ngx_registry_grpc_start(ngx_registry_grpc_t *grpc,
     http.done = ngx_registry_grpc_done;
     http.data = call;
     http.open = options->open;
+    http.bulk = (options->message && !options->open);
 
     rc = ngx_registry_curl_start(&grpc->client, &call->request, &http);
 
@@ -123,10 +124,17 @@ ngx_registry_grpc_start(ngx_registry_grpc_t *grpc,
     call->reply = options->reply;
     call->message = options->message;
     call->done = options->done;
+    call->single = (options->single || options->message == NULL);
+    call->messages = 0;
+    call->heard = ngx_current_msec;
 
     ngx_registry_frames_init(&call->frames, options->max_size
                                             ? options->max_size
                                             : NGX_REGISTRY_GRPC_MAX_MESSAGE);
+
+    if (options->message) {
+        call->frames.part = ngx_min(options->part_size, call->frames.max);
+    }
 
     ngx_queue_insert_tail(&grpc->calls, &call->queue);
 
@@ -208,6 +216,7 @@ ngx_registry_grpc_stream(ngx_registry_curl_request_t *r,
     }
 
     call->grpc->spoke = 1;
+    call->heard = ngx_current_msec;
 
     input = reply->body;
     ended = 0;
@@ -225,7 +234,7 @@ ngx_registry_grpc_stream(ngx_registry_curl_request_t *r,
     } while (error == NULL && !ended);
 
     if (error) {
-        ngx_registry_grpc_end(call, call->frames.partial.overflow
+        ngx_registry_grpc_end(call, call->frames.too_large
                                     ? NGX_REGISTRY_GRPC_RESOURCE_EXHAUSTED
                                     : NGX_REGISTRY_GRPC_NO_ANSWER, error);
     }
@@ -240,12 +249,14 @@ ngx_registry_grpc_deliver(ngx_registry_grpc_call_t *call, ngx_str_t *bytes,
 {
     ngx_registry_protobuf_t  pb;
 
+    if (call->single && call->messages) {
+        return "the reply has more than one message";
+    }
+
+    call->messages += !call->frames.more;
+    call->size = bytes->len;
+
     if (call->message == NULL) {
-
-        if (call->answer.message) {
-            return "the reply has more than one message";
-        }
-
         (void) ngx_registry_protobuf_decode(&call->answer, call->reply, bytes);
 
         return call->answer.error;
@@ -283,6 +294,12 @@ ngx_registry_grpc_done(ngx_registry_curl_request_t *r,
         && ngx_registry_curl_header(reply, "grpc-status", &status) == NGX_OK)
     {
         code = ngx_atoi(status.data, status.len);
+
+    } else if (reply->error == NULL && call->single && call->messages) {
+
+        /* libcurl 7.88 may drop the trailers of a stream that ended well */
+
+        code = NGX_REGISTRY_GRPC_OK;
     }
 
     cause = NULL;
@@ -299,7 +316,7 @@ ngx_registry_grpc_done(ngx_registry_curl_request_t *r,
     } else if (ngx_registry_frames_cut(&call->frames)) {
         cause = "the reply has ended inside a message";
 
-    } else if (call->message == NULL && call->answer.message == NULL) {
+    } else if (call->single && call->messages == 0) {
         cause = "the reply has no message";
     }
 
@@ -340,7 +357,7 @@ ngx_registry_grpc_end(ngx_registry_grpc_call_t *call, ngx_int_t code,
     status.code = code;
     status.cause = cause;
     status.message = (code == NGX_REGISTRY_GRPC_OK) ? answer.message : NULL;
-    status.too_large = call->frames.partial.overflow;
+    status.too_large = call->frames.too_large;
 
     ngx_memzero(&call->answer, sizeof(ngx_registry_protobuf_t));
     ngx_registry_grpc_cancel(call);

@@ -84,6 +84,12 @@ typedef struct {
 
     size_t                             max_size;   /* of a message, or 0 */
 
+    /*
+     * Optional, with "message": a longer message comes in parts of about this
+     * size, each with some of its fields, and "max_size" is that of a field.
+     */
+    size_t                             part_size;
+
     /* for each message of a stream; without it, the reply is one message */
     ngx_registry_grpc_message_pt       message;
 
@@ -94,6 +100,9 @@ typedef struct {
 
     /* more requests follow, with ngx_registry_grpc_send() */
     unsigned                           open:1;
+
+    /* the method answers with one message, though "message" is to get it */
+    unsigned                           single:1;
 } ngx_registry_grpc_options_t;
 
 
@@ -102,6 +111,9 @@ typedef struct {
 struct ngx_registry_grpc_call_s {
     void                              *data;       /* from the options */
     const char                        *error;      /* of a start or a send */
+
+    ngx_msec_t                         heard;      /* when bytes last came */
+    size_t                             size;       /* of the message or part */
 
     /* private */
     ngx_registry_grpc_t               *grpc;       /* NULL if it is idle */
@@ -113,10 +125,15 @@ struct ngx_registry_grpc_call_s {
     ngx_registry_grpc_message_pt       message;
     ngx_registry_grpc_done_pt          done;
     ngx_uint_t                        *ended;      /* while a handler runs */
+    ngx_uint_t                         messages;
+    ngx_uint_t                         single;     /* unsigned  single:1; */
 };
 
 
 #define ngx_registry_grpc_busy(call)  ((call)->grpc != NULL)
+
+/* for the handler of a part: whether its message goes on */
+#define ngx_registry_grpc_more(call)  ((call)->frames.more)
 
 
 /* for a client that is zeroed or closed; it allocates nothing */

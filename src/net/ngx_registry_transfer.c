@@ -16,6 +16,7 @@
 #define NGX_REGISTRY_TRANSFER_MAX_QUEUE  (64 * 1024 * 1024)
 
 #define NGX_REGISTRY_TRANSFER_READ_SIZE  (64 * 1024L)
+#define NGX_REGISTRY_TRANSFER_BULK_SIZE  (8 * 1024 * 1024L)
 #define NGX_REGISTRY_TRANSFER_QUOTE      200
 
 
@@ -143,6 +144,19 @@ ngx_registry_transfer_setup(ngx_registry_curl_transfer_t *t,
         || !ngx_registry_transfer_set(t, HTTPHEADER, t->headers))
     {
         return "libcurl could not prepare the request";
+    }
+
+    /*
+     * Before 8.1, a stream whose buffer is full stops its connection, and any
+     * other that ends meanwhile loses its trailers.  Pages that are not needed
+     * are never touched.
+     */
+
+    if (options->bulk
+        && curl_version_info(CURLVERSION_NOW)->version_num < 0x080100)
+    {
+        (void) ngx_registry_transfer_set(t, BUFFERSIZE,
+                                         NGX_REGISTRY_TRANSFER_BULK_SIZE);
     }
 
     if (ngx_strcmp(t->client->origin->server->scheme.data, "https") == 0
