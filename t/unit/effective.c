@@ -93,9 +93,9 @@ the_later_configuration_counts(void **unused)
 
     static const struct {
         ngx_registry_reason_e  verdict;
-        ngx_uint_t             down;
+        uint32_t               down;
         age_e                  age;
-        uint64_t               spared;
+        uint32_t               spared;
     } cases[] = {
         { ADMITTED,    0, BOTH_THE_SAME,   3 },
         { ADMITTED,    1, BOTH_THE_SAME,   2 },
