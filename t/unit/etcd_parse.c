@@ -273,8 +273,8 @@ stand_in(size_t size, size_t odd, size_t piece)
     key[size + 1] = '"';
 
     for (i = 0; i < size + 2; i += piece) {
-        assert_null(ngx_registry_etcd_parser_feed(parser, key + i,
-                                                  ngx_min(piece, size + 2 - i)));
+        piece = ngx_min(piece, size + 2 - i);
+        assert_null(ngx_registry_etcd_parser_feed(parser, key + i, piece));
     }
 
     assert_null(feed("},{\"key\":\"L2I=\"}]}"));
