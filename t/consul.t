@@ -10,6 +10,8 @@ use Test::Registry::Watching qw(rejects watch_field watching);
 use MIME::Base64 qw(encode_base64);
 use URI;
 
+my @FILTERED = ('X-Consul-Results-Filtered-By-ACLs' => 'true');
+
 my @at = backends(2)->addresses;
 
 sub pair ($name, $value) {
@@ -27,13 +29,58 @@ sub scripted ($script, $directives) {
     my $server = fake_http(sub ($request, $socket) {
         my %query = URI->new($request->{path})->query_form;
 
-        return listing(1) if $request->{path} !~ m{^/v1/kv/api\?};
+        return listing(1) if $request->{path} !~ m{^/v1/kv/api\b};
         return $script->($request->{mode}, $query{index} // 0, $socket);
     });
 
     return $server, watching(
         consul => 'server ' . $server->url . "; $directives",
         api    => '/api hold=0');
+}
+
+sub instance ($id, $address, %fields) {
+    my ($host, $port) = split /:/, $address;
+    my %service = (ID => $id, Address => $host, Port => 0 + $port, %fields);
+    my %check = (Status => 'passing', ServiceTags => $service{Tags});
+
+    return {
+        Node    => { Node => 'n' },
+        Service => \%service,
+        Checks  => [ (\%check) x 3 ],
+    };
+}
+
+# The script gets the mode, path and parameters of each query but the probes.
+sub agent ($script) {
+    return fake_http(sub ($request, $) {
+        my $uri = URI->new($request->{path});
+        my %query = map { (split(/=/), '')[ 0, 1 ] } split /&/,
+            $uri->query // '';
+
+        return listing(1) if $uri->path eq '/v1/health/service/consul';
+        return $script->($request->{mode}, $uri->path, %query);
+    });
+}
+
+# Lists KV as Consul does from 1.11.  The mode is the keys that exist and,
+# after a semicolon, a pattern for those that the token may read.
+sub guarded_keys ($mode, $path, %query) {
+    my ($keys, $readable) = split /;/, $mode;
+    my $name = $path =~ s{^/v1/kv/}{}r;
+    my $recurse = exists $query{recurse};
+
+    return [ 403, 'Permission denied' ] if !$recurse && $name !~ $readable;
+
+    my @all = grep { $recurse ? /^\Q$name/ : $_ eq $name } split ' ', $keys;
+
+    my @pairs = map { +{ Key => $_, Value => encode_base64($at[0], '') } }
+        grep {/$readable/} @all;
+
+    return [
+        @pairs ? (200, \@pairs) : (404, ''),
+        'X-Consul-Index' => 5,
+        @pairs < @all ? (@FILTERED) : (),
+    ];
 }
 
 sub indexes ($server) {
@@ -102,6 +149,135 @@ scenario 'a bad value beside a good one' => sub {
     $nginx->answers_are('/api', [ $at[0] ], 'and harms nobody');
 };
 
+scenario 'huge entries beside a good one' => sub {
+    my $server = agent(sub ($, $path, %query) {
+        my $huge = 'x' x 20_000_000;
+
+        sleep 600 if $query{index};
+
+        my @entries = $path =~ /kv/
+            ? (pair("${huge}1", $at[1]), pair("${huge}2", $at[1]),
+            pair(value => $huge), pair(zz => $at[0]))
+            : (instance('"' x 10_000_000, $at[1]),
+            instance(tag  => $at[1], Tags => [$huge]),
+            instance(tags => $at[1], Tags => [ ('x' x 1_000_000) x 20 ]),
+            instance(zz   => $at[0], Tags => ['say "hi"'], Meta => undef));
+
+        return [ 200, \@entries, 'X-Consul-Index' => 1 ];
+    });
+
+    my $nginx = watching(
+        consul => 'server ' . $server->url . '; session_timeout 10m;',
+        keys   => '/api', service => 'web');
+
+    for my $name (qw(keys service)) {
+        eventually sub { [ values $nginx->excluded($name)->%* ] },
+            [ ('too_large') x 3 ], "$name: each is one entry";
+        is $nginx->who("/$name"), $at[0], 'and harms nobody';
+    }
+};
+
+scenario 'a reply that is too large without a huge entry' => sub {
+    my (undef, $nginx) = scripted(sub (@) {
+        return [ 200, [ (pair(a => 'x' x 1_000_000)) x 55 ],
+            'X-Consul-Index' => 1 ];
+    }, 'session_timeout 10m;');
+
+    eventually watch_field($nginx, api => 'last_error'), qr/too large/,
+        'is an error';
+};
+
+scenario 'an agent with a streamed view' => sub {
+    my $server = agent(sub ($mode, $, %query) {
+        my @index = ('X-Consul-Index' => 5);
+        my $view = $query{index} && !$query{near};
+
+        return [ 200, [], @index, $view ? () : @FILTERED ] if $mode eq 'hidden';
+
+        my $fresh = $mode && !$view && exists $query{leader};
+
+        return [ 200, [ instance(a => $at[ $fresh ? 1 : 0 ]) ], @index ];
+    });
+
+    my $nginx = watching(
+        consul => 'server ' . $server->url . '; poll_interval 50ms;',
+        api    => 'web hold=0');
+
+    $nginx->answers_are('/api', [ $at[0] ], 'the first listing');
+
+    $server->set_mode('behind');
+    $nginx->answers_are('/api', [ $at[1] ], 'a stale view is not believed');
+
+    $server->set_mode('hidden');
+    eventually watch_field($nginx, api => 'last_error'), qr/ACLs hide/,
+        'nor one that ACLs have emptied';
+    is $nginx->who('/api'), $at[1], 'the member stays';
+};
+
+# The keys and the right at first, the same later, and the outcome.
+for my $case (
+    [ 'api/a api-x;^api/', 'api-x;^api/',        'deleted' ],
+    [ 'api api-x;^api$',   'api-x;^api$',        'deleted' ],
+    [ 'api/a api-x;.',     'api/a api-x;^api-x', 'hidden' ],
+    [ 'api api-x;.',       'api api-x;^api/',    'hidden' ],
+    [ undef,               'api-x;^api/',        'deleted' ],
+    [ undef,               'api api-x;^none',    'hidden' ],
+    )
+{
+    my ($before, $after, $outcome) = @$case;
+
+    scenario "the last key is $outcome: $after"
+        . ($before ? '' : ', from the start') => sub {
+        my $server = agent(\&guarded_keys)->set_mode($before // $after);
+
+        my $nginx = watching(
+            consul => 'server ' . $server->url . '; poll_interval 50ms;',
+            api    => '/api hold=0');
+
+        $nginx->members_are('api', [ $at[0] ], 'it is known') if $before;
+        $server->set_mode($after);
+
+        if ($outcome eq 'hidden') {
+            eventually watch_field($nginx, api => 'last_error'), qr/ACLs hide/,
+                'the watch fails';
+            is $nginx->who('/api'), $at[0], 'the member stays' if $before;
+
+            return;
+        }
+
+        $nginx->members_are('api', [], 'there is no member');
+        eventually watch_field($nginx, api => 'state'), 'connected',
+            'and no error';
+
+        $server->set_mode($after =~ s/^/api api\/b /r);
+        $nginx->answers_are('/api', [ $at[0] ], 'a new key joins');
+    };
+}
+
+scenario 'a service with several ports' => sub {
+    my ($host, $port) = split /:/, $at[0];
+
+    my $server = agent(sub (@) {
+        my @ports = (
+            { Name => 'admin', Port => 9,         Default => \0 },
+            { Name => 'web',   Port => 0 + $port, Default => \1 },
+        );
+
+        return [ 200, [ instance(a => "$host:0", Ports => \@ports) ],
+            'X-Consul-Index' => 1 ];
+    });
+
+    my $nginx = watching(
+        consul => 'server ' . $server->url . ';',
+        api    => 'web',
+        map { $_ => "web endpoint=$_" } qw(admin other));
+
+    $nginx->answers_are('/api', [ $at[0] ], 'the default port counts');
+    $nginx->members_are('admin', ["$host:9"], 'endpoint= names another');
+    $nginx->excluded_are('other', { 'web/n/a' => 'no_address' },
+        'which the instance must have');
+};
+
 scenario 'replies that are no listing' => sub {
     my @index = ('X-Consul-Index' => 5);
 
@@ -111,8 +287,7 @@ scenario 'replies that are no listing' => sub {
         'no X-Consul-Index' => [ 200, [] ],
         'no listing'        => [ 200, [ { Key => 'api/0', Value => '!' } ],
             @index ],
-        'ACLs hide' => [ 404, '', @index,
-            'X-Consul-Results-Filtered-By-ACLs' => 'true' ],
+        'ACLs hide' => [ 404, '', @index, @FILTERED ],
     );
 
     my ($server, $nginx) =

@@ -17,6 +17,18 @@ my $token = write_file(temp_dir() . '/token', $driver->secret, "\n");
 my $block = $driver->directives($consul->address, $token);
 my @at = backends(4)->addresses;
 
+# Returns a new token with these rules, and the directives that use it.
+sub limited ($rules) {
+    state $count = 10;
+
+    my $secret = '00000000-0000-4000-8000-0000000000' . $count++;
+
+    $consul->add_token($secret, $rules);
+
+    return $secret, $driver->directives($consul->address,
+        write_file(temp_dir() . '/token', $secret));
+}
+
 scenario 'checks decide the state and the weight' => sub {
     my @weights = (Weights => { Passing => 5, Warning => 2 });
 
@@ -67,6 +79,89 @@ scenario 'tags and meta are metadata' => sub {
         port             => '9',
         state            => 'down',
     }, 'status shows them';
+};
+
+scenario 'tags with a value' => sub {
+    $consul->register(valued => a => $at[0],
+        Tags => [qw(env=prod rule=a=b rule=c empty= =odd token=hush)]);
+    $consul->register(valued => b => $at[1], Tags => ['env=test']);
+
+    my $nginx = nginx(
+        main => "registry main consul { $block }",
+        http => <<~'END',
+            upstream only   { registry_watch main valued match=tag.env=prod; }
+            upstream others { registry_watch main valued match=tag.env!=prod; }
+            upstream first  { registry_watch main valued prefer=tag.env=test; }
+            END
+        server => join('', map {"location /$_ { proxy_pass http://$_; }"}
+                qw(only others first))
+            . 'add_header X-Env $registry_meta_tag_env;');
+
+    $nginx->answers_are('/only', [ $at[0] ], 'match=');
+    $nginx->answers_are('/others', [ $at[1] ], 'match= with !=');
+    $nginx->answers_are('/first', [ $at[1] ], 'prefer=');
+    is $nginx->get('/only')->{headers}{'x-env'}, 'prod', 'a variable';
+
+    is_deeply fields($nginx, only => 'meta')->()->{ $at[0] }, {
+        'node.name' => 'valued-a',
+        'tag.env'   => 'prod',
+        'tag.rule'  => 'a=b',
+        'tag.empty' => '',
+        map { ("tag.$_" => 'true') } qw(env=prod rule=a=b rule=c empty= =odd),
+    }, 'status shows them, split and whole, but no secret';
+};
+
+scenario "nginx-upsync's tags" => sub {
+    $consul->register(upsync => a => $at[0],
+        Tags => [qw(weight=9 weight=3 weight=0)]);
+    $consul->register(upsync => b => $at[1],
+        Tags => [qw(weight=heavy max_fails=-1 fail_timeout=soon downstream)]);
+    $consul->register(upsync => c => $at[2], Tags => ['backup']);
+    $consul->register(upsync => d => $at[3], Tags => [qw(down backup)]);
+
+    my $nginx = watching(consul => $block, api => 'upsync');
+
+    eventually fields($nginx, api => 'state'),
+        { $at[0] => 'up', $at[1] => 'up', $at[2] => 'backup',
+        $at[3] => 'down' }, 'states, and invalid values harm nobody';
+
+    is_deeply [ fields($nginx, api => 'weight')->()->@{ @at[ 0, 1 ] } ],
+        [ 3, 1 ], 'the last valid weight counts';
+
+    $nginx->answers_are('/api', [ @at[ 0, 1 ] ], 'two answer');
+
+    $consul->register(upsync => a => $at[0],
+        Tags => ['weight=3'], status => 'warning');
+    eventually sub { fields($nginx, api => 'weight')->()->{ $at[0] } }, 1,
+        'a warning still has its own weight';
+
+    $consul->register(upsync => a => $at[0],
+        Tags => ['backup'], status => 'critical');
+    $consul->register(upsync => b => $at[1], Tags => ['down']);
+    $nginx->answers_are('/api', [ $at[2] ], 'the healthy backup stands in');
+};
+
+scenario "nginx-upsync's tags for failures" => sub {
+    my $dead = '127.0.0.1:' . free_port();
+
+    $consul->register(failing => a => $at[0]);
+    $consul->register(failing => b => $dead,
+        Tags => [qw(max_fails=3 fail_timeout=1h)]);
+
+    my $nginx = nginx(
+        workers => 1,
+        main    => "registry main consul { $block }",
+        http => 'upstream api { registry_watch main failing fail_timeout=1s; }',
+        server => 'location / { proxy_pass http://api; }')->listed;
+
+    my $failures = sub {
+        $nginx->spread('/api', 20);
+
+        return scalar(() = $nginx->log_lines(qr/connect\(\) failed/));
+    };
+
+    eventually $failures, 3, 'max_fails=';
+    stays $failures, 3, 'fail_timeout=', 3;
 };
 
 scenario "nginx-upsync's keys" => sub {
@@ -161,19 +256,61 @@ scenario 'more paths than blocking queries' => sub {
 };
 
 scenario 'a token without the right to one path' => sub {
-    my $secret = '00000000-0000-4000-8000-000000000003';
+    my (undef, $limited) = limited('key_prefix "open" { policy = "read" }');
 
-    $consul->add_token($secret, 'key_prefix "open" { policy = "read" }');
     $consul->put("$_/a", $at[0]) for qw(open closed);
 
-    my $nginx = watching(
-        consul => $driver->directives(
-            $consul->address, write_file(temp_dir() . '/token', $secret)
-        ),
-        open => '/open', closed => '/closed');
+    my $nginx =
+        watching(consul => $limited, open => '/open', closed => '/closed');
 
     $nginx->answers_are('/open', [ $at[0] ], 'the other works');
     $nginx->answers_are('/closed', ['status 502'], 'that one has nobody');
+};
+
+scenario 'a sibling key that the token cannot read' => sub {
+    my (undef, $limited) = limited(<<~'END');
+        key_prefix "kin/app/" { policy = "read" }
+        key        "kin/lock" { policy = "read" }
+        END
+
+    $consul->put("kin/$_", $at[0]) for qw(app/a app-secret lock lock-secret);
+
+    my $nginx = watching(consul => $limited,
+        app => '/kin/app hold=0', lock => '/kin/lock hold=0');
+
+    $nginx->answers_are("/$_", [ $at[0] ], "$_ answers") for qw(app lock);
+    $consul->del("kin/$_") for qw(app/a lock);
+    $nginx->answers_are("/$_", ['status 502'], "$_ is empty") for qw(app lock);
+};
+
+scenario 'rights that are taken away' => sub {
+    $consul->since('1.11.0')
+        or plan skip_all => 'Consul tells of filtering from 1.11';
+
+    my $rules = join "\n",
+        map {qq{${_}_prefix "" { policy = "read" }}} qw(service node key);
+
+    my ($secret, $limited) = limited($rules);
+    my %paths = (web => 'taken', app => '/taken/app', lock => '/taken/lock');
+
+    $consul->register(taken => a => $at[0]);
+    $consul->put("taken/$_", $at[0]) for qw(app/a app-open lock);
+
+    my $nginx = watching(consul => $limited,
+        map { $_ => "$paths{$_} hold=0" } keys %paths);
+
+    $nginx->answers_are("/$_", [ $at[0] ], "$_ answers") for sort keys %paths;
+    $consul->set_rules($secret, 'key "taken/app-open" { policy = "read" }');
+
+    for my $name (sort keys %paths) {
+        eventually watch_field($nginx, $name => 'last_error'), qr/ACLs hide/,
+            "$name reports it";
+        is $nginx->who("/$name"), $at[0], 'and keeps its member';
+    }
+
+    $consul->register(taken => b => $at[1]);
+    $consul->set_rules($secret, $rules);
+    $nginx->answers_are('/web', [ @at[ 0, 1 ] ], 'the right is back');
 };
 
 scenario 'TLS with a client certificate, behind a dead server' => sub {

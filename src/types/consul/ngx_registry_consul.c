@@ -18,7 +18,30 @@
 /* the least time between two queries of a path that keeps changing */
 #define NGX_REGISTRY_CONSUL_GAP       50
 
+/*
+ * From 1.10 an agent answers a blocking health query from a streamed view,
+ * which shows neither its age nor what ACLs have taken out of it.  A query that
+ * is sorted by distance goes to the servers, and a node that does not exist
+ * leaves the order alone.  "leader" overrides the agent's discovery_max_stale.
+ */
+#define NGX_REGISTRY_CONSUL_FRESH     "?leader&near=_nginx"
+
 #define ngx_registry_consul_is_kv(path)  ((path)->data[0] == '/')
+
+
+/*
+ * A KV listing covers every key that starts with the path.  If ACLs have taken
+ * some out and none of the path's own is left, these steps find out whose
+ * they were.  Consul refuses to read a single key without the right to it,
+ * whether or not it exists.
+ */
+
+typedef enum {
+    ngx_registry_consul_listing = 0,
+    ngx_registry_consul_list_below,     /* PATH/?recurse */
+    ngx_registry_consul_get_key,        /* PATH */
+    ngx_registry_consul_get_folder      /* PATH/ */
+} ngx_registry_consul_step_e;
 
 
 typedef struct {
@@ -39,10 +62,20 @@ typedef struct {
 typedef struct {
     ngx_queue_t                   queue;
     ngx_registry_curl_request_t   request;
+    ngx_registry_rest_body_t      body;
     ngx_event_t                   timer;
     ngx_msec_t                    asked;
     uint64_t                      index;      /* 0: do not block */
     uint64_t                      digest;     /* of the last listing */
+
+    ngx_registry_consul_step_e    step;
+    uint64_t                      doubted_index;
+    uint64_t                      doubted_digest;
+
+    /* these two outlast failures */
+    unsigned                      known:1;    /* the path was ever listed */
+    unsigned                      own_key:1;  /* and then was itself a key */
+
     unsigned                      queued:1;
     unsigned                      blocks:1;
     unsigned                      listed:1;
@@ -65,15 +98,32 @@ static void ngx_registry_consul_send(ngx_registry_curl_t *client,
 static void ngx_registry_consul_subscribe(ngx_registry_feed_t *feed);
 static ngx_uint_t ngx_registry_consul_waiting(ngx_registry_feed_t *feed);
 static void ngx_registry_consul_query(ngx_event_t *ev);
-static void ngx_registry_consul_uri(ngx_registry_buf_t *uri, ngx_str_t *path);
+static void ngx_registry_consul_uri(ngx_registry_buf_t *uri, ngx_str_t *path,
+    ngx_registry_consul_step_e step);
+static void ngx_registry_consul_received(ngx_registry_curl_request_t *r,
+    ngx_registry_curl_reply_t *reply);
 static void ngx_registry_consul_answered(ngx_registry_curl_request_t *r,
     ngx_registry_curl_reply_t *reply);
-static ngx_int_t ngx_registry_consul_list(ngx_registry_feed_t *feed,
+static void ngx_registry_consul_answer(ngx_registry_feed_t *feed,
     ngx_registry_curl_reply_t *reply);
+static void ngx_registry_consul_listed(ngx_registry_feed_t *feed,
+    ngx_str_t *body, uint64_t index, ngx_uint_t filtered);
+static ngx_uint_t ngx_registry_consul_empty(ngx_registry_feed_t *feed,
+    ngx_str_t *body);
+static void ngx_registry_consul_probed(ngx_registry_feed_t *feed,
+    ngx_str_t *body, ngx_uint_t filtered);
+static void ngx_registry_consul_hidden(ngx_registry_feed_t *feed);
+static void ngx_registry_consul_probe(ngx_registry_feed_t *feed,
+    ngx_registry_consul_step_e step);
+static void ngx_registry_consul_list(ngx_registry_feed_t *feed, ngx_str_t *body,
+    uint64_t index, uint64_t digest);
 static ngx_int_t ngx_registry_consul_read(ngx_registry_feed_t *feed,
     ngx_registry_rest_out_t *out, ngx_registry_json_t *root);
 static void ngx_registry_consul_schedule(ngx_registry_feed_t *feed,
     uint64_t index);
+
+
+static ngx_str_t  ngx_registry_consul_nothing = ngx_string("[]");
 
 
 static ngx_command_t  ngx_registry_consul_commands[] = {
@@ -211,6 +261,7 @@ ngx_registry_consul_disconnect(ngx_registry_link_t *link)
         f = ngx_queue_data(q, ngx_registry_consul_feed_t, queue);
 
         ngx_registry_timer_stop(&f->timer);
+        ngx_registry_rest_body_free(&f->body);
         f->queued = 0;
     }
 
@@ -234,7 +285,7 @@ ngx_registry_consul_ping(ngx_registry_link_t *link)
     }
 
     ngx_registry_buf_init(&uri, NGX_REGISTRY_REST_MAX_URI);
-    ngx_registry_buf_literal(&uri, "/v1/health/service/consul");
+    ngx_registry_buf_literal(&uri, "/v1/health/service/consul?leader");
 
     ngx_registry_rest_options(&options, link, ngx_registry_consul_pinged, link);
     ngx_registry_consul_send(&consul->polling, &consul->ping, &options, &uri);
@@ -309,6 +360,7 @@ ngx_registry_consul_subscribe(ngx_registry_feed_t *feed)
 
     f->index = 0;
     f->listed = 0;
+    f->step = ngx_registry_consul_listing;
 
     ngx_registry_timer_stop(&f->timer);
     ngx_registry_consul_query(&f->timer);
@@ -340,9 +392,16 @@ ngx_registry_consul_query(ngx_event_t *ev)
 
     ngx_registry_rest_options(&options, feed->link,
                               ngx_registry_consul_answered, feed);
-    ngx_registry_consul_uri(&uri, &feed->path);
+    options.stream = ngx_registry_consul_received;
 
-    if (f->blocks && f->index) {
+    /* each check repeats the tags of its service */
+
+    ngx_registry_rest_body_free(&f->body);
+    ngx_registry_rest_body_init(&f->body, "ServiceTags");
+
+    ngx_registry_consul_uri(&uri, &feed->path, f->step);
+
+    if (f->blocks && f->index && f->step == ngx_registry_consul_listing) {
         wait = ngx_registry_rest_wait(feed->link);
 
         ngx_registry_rest_number(&uri, "index", f->index);
@@ -363,7 +422,8 @@ ngx_registry_consul_query(ngx_event_t *ev)
 
 
 static void
-ngx_registry_consul_uri(ngx_registry_buf_t *uri, ngx_str_t *path)
+ngx_registry_consul_uri(ngx_registry_buf_t *uri, ngx_str_t *path,
+    ngx_registry_consul_step_e step)
 {
     u_char     *p, *last, *slash;
     ngx_str_t   segment;
@@ -373,6 +433,7 @@ ngx_registry_consul_uri(ngx_registry_buf_t *uri, ngx_str_t *path)
     if (!ngx_registry_consul_is_kv(path)) {
         ngx_registry_buf_literal(uri, "/v1/health/service/");
         ngx_registry_curl_escape(uri, path);
+        ngx_registry_buf_literal(uri, NGX_REGISTRY_CONSUL_FRESH);
         return;
     }
 
@@ -395,7 +456,38 @@ ngx_registry_consul_uri(ngx_registry_buf_t *uri, ngx_str_t *path)
         ngx_registry_buf_literal(uri, "/");
     }
 
-    ngx_registry_buf_literal(uri, "?recurse=true");
+    switch (step) {
+
+    case ngx_registry_consul_listing:
+        ngx_registry_buf_literal(uri, "?recurse=true");
+        break;
+
+    case ngx_registry_consul_list_below:
+        ngx_registry_buf_literal(uri, "/?recurse=true");
+        break;
+
+    case ngx_registry_consul_get_key:
+        break;
+
+    case ngx_registry_consul_get_folder:
+        ngx_registry_buf_literal(uri, "/");
+        break;
+    }
+}
+
+
+static void
+ngx_registry_consul_received(ngx_registry_curl_request_t *r,
+    ngx_registry_curl_reply_t *reply)
+{
+    ngx_registry_feed_t         *feed = r->data;
+    ngx_registry_consul_feed_t  *f = feed->data;
+
+    if (ngx_registry_rest_body_add(&f->body, &reply->body) != NGX_OK) {
+        ngx_registry_curl_cancel(r);
+        ngx_registry_feed_failed(feed, "%s", f->body.error);
+        ngx_registry_rest_body_free(&f->body);
+    }
 }
 
 
@@ -403,11 +495,37 @@ static void
 ngx_registry_consul_answered(ngx_registry_curl_request_t *r,
     ngx_registry_curl_reply_t *reply)
 {
-    ngx_registry_feed_t  *feed = r->data;
+    ngx_registry_feed_t         *feed = r->data;
+    ngx_registry_consul_feed_t  *f = feed->data;
+
+    ngx_registry_consul_answer(feed, reply);
+    ngx_registry_rest_body_free(&f->body);
+}
+
+
+static void
+ngx_registry_consul_answer(ngx_registry_feed_t *feed,
+    ngx_registry_curl_reply_t *reply)
+{
+    ngx_registry_consul_feed_t  *f = feed->data;
 
     off_t       index;
-    ngx_str_t   text;
-    ngx_uint_t  absent;
+    ngx_str_t   text, body;
+    ngx_uint_t  absent, filtered;
+
+    if (reply->status == 403 && f->step >= ngx_registry_consul_get_key) {
+
+        /* a token that is made for the folder has no right to the key */
+
+        if (f->step == ngx_registry_consul_get_key && !f->known) {
+            ngx_registry_consul_probe(feed, ngx_registry_consul_get_folder);
+
+        } else {
+            ngx_registry_consul_hidden(feed);
+        }
+
+        return;
+    }
 
     index = NGX_ERROR;
 
@@ -431,50 +549,148 @@ ngx_registry_consul_answered(ngx_registry_curl_request_t *r,
         return;
     }
 
-    if (ngx_registry_consul_list(feed, reply) == NGX_OK) {
-        ngx_registry_consul_schedule(feed, index);
+    body.data = f->body.text.data;
+    body.len = f->body.text.len;
+
+    if (absent) {
+        body = ngx_registry_consul_nothing;
+    }
+
+    filtered = ngx_registry_curl_header(reply,
+                                        "X-Consul-Results-Filtered-By-ACLs",
+                                        &text)
+               == NGX_OK
+               && ngx_registry_text_is(&text, "true");
+
+    if (f->step == ngx_registry_consul_listing) {
+        ngx_registry_consul_listed(feed, &body, index, filtered);
+
+    } else {
+        ngx_registry_consul_probed(feed, &body, filtered);
     }
 }
 
 
-static ngx_int_t
-ngx_registry_consul_list(ngx_registry_feed_t *feed,
-    ngx_registry_curl_reply_t *reply)
+static void
+ngx_registry_consul_listed(ngx_registry_feed_t *feed, ngx_str_t *body,
+    uint64_t index, ngx_uint_t filtered)
 {
     ngx_registry_consul_feed_t  *f = feed->data;
 
-    uint64_t   digest;
-    ngx_str_t  body, filtered;
-
-    body = reply->body;
-
-    if (reply->status == 404) {
-        ngx_str_set(&body, "[]");
-    }
-
-    if ((body.len == 0 || memchr(body.data, '{', body.len) == NULL)
-        && ngx_registry_curl_header(reply, "X-Consul-Results-Filtered-By-ACLs",
-                                    &filtered)
-           == NGX_OK
-        && ngx_registry_text_is(&filtered, "true"))
-    {
-        ngx_registry_feed_failed(feed, "ACLs hide every entry from the token");
-        return NGX_ERROR;
-    }
+    uint64_t  digest;
 
     /* a wait that runs out brings the whole listing once more */
 
-    digest = ngx_registry_hash_bytes(body.data, body.len, 0);
+    digest = ngx_registry_hash_bytes(body->data, body->len, filtered);
 
     if (f->listed && f->digest == digest) {
         ngx_registry_link_contact(feed->link);
-        return NGX_OK;
+        ngx_registry_consul_schedule(feed, index);
+
+    } else if (!filtered || !ngx_registry_consul_empty(feed, body)) {
+        ngx_registry_consul_list(feed, body, index, digest);
+
+    } else if (ngx_registry_consul_is_kv(&feed->path) && feed->path.len > 1) {
+        f->doubted_index = index;
+        f->doubted_digest = digest;
+
+        ngx_registry_consul_probe(feed, ngx_registry_consul_list_below);
+
+    } else {
+        ngx_registry_consul_hidden(feed);
     }
+}
+
+
+/* whether the body is a listing, and has no entry of this path */
+
+static ngx_uint_t
+ngx_registry_consul_empty(ngx_registry_feed_t *feed, ngx_str_t *body)
+{
+    ngx_uint_t               empty;
+    ngx_registry_json_doc_t  doc;
+
+    if (ngx_registry_json_parse(&doc, body) != NGX_OK) {
+        return 0;
+    }
+
+    empty = ngx_registry_rest_is(doc.root, ARRAY)
+            && (ngx_registry_consul_is_kv(&feed->path)
+                ? ngx_registry_consul_kv_kinds(&feed->path, doc.root) == 0
+                : doc.root->child == NULL);
+
+    ngx_registry_json_free(&doc);
+
+    return empty;
+}
+
+
+static void
+ngx_registry_consul_probed(ngx_registry_feed_t *feed, ngx_str_t *body,
+    ngx_uint_t filtered)
+{
+    ngx_registry_consul_feed_t  *f = feed->data;
+
+    if (!ngx_registry_consul_empty(feed, body)) {
+
+        /* a key or a right has come meanwhile */
+
+        f->step = ngx_registry_consul_listing;
+        f->index = 0;
+
+        ngx_registry_timer_set(&f->timer,
+                               ngx_min(feed->link->registry->poll_interval,
+                                       ngx_registry_rest_wait(feed->link)));
+
+    } else if (filtered) {
+        ngx_registry_consul_hidden(feed);
+
+    } else if (f->step == ngx_registry_consul_list_below
+               && (f->own_key || !f->known))
+    {
+        ngx_registry_consul_probe(feed, ngx_registry_consul_get_key);
+
+    } else {
+        f->step = ngx_registry_consul_listing;
+
+        ngx_registry_consul_list(feed, &ngx_registry_consul_nothing,
+                                 f->doubted_index, f->doubted_digest);
+    }
+}
+
+
+static void
+ngx_registry_consul_hidden(ngx_registry_feed_t *feed)
+{
+    ngx_registry_feed_failed(feed, "ACLs hide every entry from the token");
+}
+
+
+static void
+ngx_registry_consul_probe(ngx_registry_feed_t *feed,
+    ngx_registry_consul_step_e step)
+{
+    ngx_registry_consul_feed_t  *f = feed->data;
+
+    f->step = step;
+
+    ngx_registry_timer_set(&f->timer, 1);
+}
+
+
+static void
+ngx_registry_consul_list(ngx_registry_feed_t *feed, ngx_str_t *body,
+    uint64_t index, uint64_t digest)
+{
+    ngx_registry_consul_feed_t  *f = feed->data;
 
     f->listed = 1;
     f->digest = digest;
 
-    return ngx_registry_rest_list(feed, &body, ngx_registry_consul_read);
+    if (ngx_registry_rest_list(feed, body, ngx_registry_consul_read) == NGX_OK)
+    {
+        ngx_registry_consul_schedule(feed, index);
+    }
 }
 
 
@@ -482,9 +698,23 @@ static ngx_int_t
 ngx_registry_consul_read(ngx_registry_feed_t *feed,
     ngx_registry_rest_out_t *out, ngx_registry_json_t *root)
 {
-    return ngx_registry_consul_is_kv(&feed->path)
-           ? ngx_registry_consul_read_kv(out, &feed->path, root)
-           : ngx_registry_consul_read_health(out, &feed->path, root);
+    ngx_registry_consul_feed_t  *f = feed->data;
+
+    ngx_int_t  rc;
+
+    if (!ngx_registry_consul_is_kv(&feed->path)) {
+        return ngx_registry_consul_read_health(out, &feed->path, root);
+    }
+
+    rc = ngx_registry_consul_read_kv(out, &feed->path, root);
+
+    if (rc == NGX_OK) {
+        f->known = 1;
+        f->own_key = (ngx_registry_consul_kv_kinds(&feed->path, root)
+                      & NGX_REGISTRY_CONSUL_OWN) != 0;
+    }
+
+    return rc;
 }
 
 

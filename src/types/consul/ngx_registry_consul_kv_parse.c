@@ -10,6 +10,8 @@
 
 static ngx_int_t ngx_registry_consul_pair(ngx_registry_rest_out_t *out,
     ngx_str_t *path, ngx_registry_json_t *pair);
+static ngx_uint_t ngx_registry_consul_kv_kind(ngx_str_t *path,
+    ngx_registry_json_t *pair);
 
 
 ngx_int_t
@@ -38,7 +40,7 @@ ngx_registry_consul_pair(ngx_registry_rest_out_t *out, ngx_str_t *path,
     ngx_registry_json_t *pair)
 {
     int64_t              locks;
-    ngx_str_t            name, key, value, session;
+    ngx_str_t            name, value, session;
     ngx_registry_item_t  item;
 
     name = ngx_registry_rest_text(pair, "Key");
@@ -47,25 +49,13 @@ ngx_registry_consul_pair(ngx_registry_rest_out_t *out, ngx_str_t *path,
         return NGX_DECLINED;
     }
 
+    if (ngx_registry_consul_kv_kind(path, pair) == 0) {
+        return NGX_OK;
+    }
+
     value = ngx_registry_rest_text(pair, "Value");
 
     ngx_registry_rest_key(out, "/", name);
-
-    if (out->key.failed && !out->key.overflow) {
-        return NGX_ERROR;
-    }
-
-    key.data = out->key.data;
-    key.len = out->key.len;
-
-    /* Consul matches by prefix, and its UI makes empty keys for folders */
-
-    if (!ngx_registry_path_covers(path, &key)
-        || (value.len == 0 && name.data[name.len - 1] == '/'))
-    {
-        ngx_registry_buf_reset(&out->key);
-        return NGX_OK;
-    }
 
     /* a lack of room is left in the buffer's flags */
 
@@ -95,4 +85,47 @@ ngx_registry_consul_pair(ngx_registry_rest_out_t *out, ngx_str_t *path,
     item.lease = (uint64_t) locks;
 
     return ngx_registry_rest_emit(out, &item);
+}
+
+
+ngx_uint_t
+ngx_registry_consul_kv_kinds(ngx_str_t *path, ngx_registry_json_t *root)
+{
+    ngx_uint_t            kinds;
+    ngx_registry_json_t  *pair;
+
+    kinds = 0;
+
+    for (pair = ngx_registry_json_first(root); pair; pair = pair->next) {
+        kinds |= ngx_registry_consul_kv_kind(path, pair);
+    }
+
+    return kinds;
+}
+
+
+/* Consul matches by prefix, and its UI makes empty keys for folders */
+
+static ngx_uint_t
+ngx_registry_consul_kv_kind(ngx_str_t *path, ngx_registry_json_t *pair)
+{
+    size_t     len;
+    ngx_str_t  name;
+
+    name = ngx_registry_rest_text(pair, "Key");
+    len = path->len - 1;
+
+    if (name.len == 0 || name.len < len
+        || ngx_memcmp(name.data, path->data + 1, len) != 0
+        || (name.data[name.len - 1] == '/'
+            && ngx_registry_rest_text(pair, "Value").len == 0))
+    {
+        return 0;
+    }
+
+    if (name.len == len) {
+        return NGX_REGISTRY_CONSUL_OWN;
+    }
+
+    return (len == 0 || name.data[len] == '/') ? NGX_REGISTRY_CONSUL_BELOW : 0;
 }

@@ -9,6 +9,7 @@
 
 
 #include <net/ngx_registry_curl.h>
+#include <types/rest/ngx_registry_rest_body.h>
 #include <types/rest/ngx_registry_rest_parse.h>
 #include <watcher/ngx_registry_type.h>
 
@@ -17,7 +18,6 @@
 
 
 #define NGX_REGISTRY_REST_MAX_URI    16384
-#define NGX_REGISTRY_REST_MAX_REPLY  (64 * 1024 * 1024)
 #define NGX_REGISTRY_REST_CAUSE_LEN  (NGX_REGISTRY_CURL_ERROR_LEN + 256)
 
 

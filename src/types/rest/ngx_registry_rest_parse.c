@@ -5,16 +5,19 @@
 
 
 #include <base/ngx_registry_text.h>
+#include <mirror/ngx_registry_long_key.h>
 #include <types/rest/ngx_registry_rest_parse.h>
+
+
+static void ngx_registry_rest_key_add(ngx_registry_buf_t *key, const u_char *p,
+    size_t len);
 
 
 void
 ngx_registry_rest_out_init(ngx_registry_rest_out_t *out,
     ngx_registry_rest_item_pt handler, void *data)
 {
-    /* a key beyond the limit is still an entry's name in status */
-
-    ngx_registry_buf_init(&out->key, NGX_REGISTRY_MAX_VALUE);
+    ngx_registry_buf_init(&out->key, NGX_REGISTRY_LONG_KEY);
     ngx_registry_buf_init(&out->value, NGX_REGISTRY_MAX_VALUE);
     ngx_registry_buf_init(&out->name, NGX_REGISTRY_MAX_VALUE);
 
@@ -36,8 +39,35 @@ void
 ngx_registry_rest_key(ngx_registry_rest_out_t *out, const char *separator,
     ngx_str_t part)
 {
-    ngx_registry_buf_append(&out->key, separator, ngx_strlen(separator));
-    ngx_registry_buf_append(&out->key, part.data, part.len);
+    ngx_registry_rest_key_add(&out->key, (const u_char *) separator,
+                              ngx_strlen(separator));
+    ngx_registry_rest_key_add(&out->key, part.data, part.len);
+}
+
+
+/* what does not fit in the head goes into the digest that follows it */
+
+static void
+ngx_registry_rest_key_add(ngx_registry_buf_t *key, const u_char *p, size_t len)
+{
+    size_t    n;
+    uint64_t  digest;
+
+    digest = 0;
+
+    if (len && key->len == NGX_REGISTRY_LONG_KEY) {
+        key->len = NGX_REGISTRY_KEY_HEAD;
+        ngx_memcpy(&digest, key->data + key->len, sizeof(digest));
+    }
+
+    n = ngx_min(len, NGX_REGISTRY_KEY_HEAD - key->len);
+
+    ngx_registry_buf_append(key, p, n);
+
+    if (n < len) {
+        digest = ngx_registry_hash_bytes(p + n, len - n, digest);
+        ngx_registry_buf_append(key, &digest, sizeof(digest));
+    }
 }
 
 
@@ -113,14 +143,14 @@ ngx_registry_rest_emit(ngx_registry_rest_out_t *out, ngx_registry_item_t *item)
 {
     ngx_int_t  rc;
 
-    if (out->key.failed != out->key.overflow
+    if (out->key.failed
         || out->value.failed != out->value.overflow
         || out->name.failed != out->name.overflow)
     {
         return NGX_ERROR;
     }
 
-    item->too_large = out->key.failed || out->value.failed || out->name.failed;
+    item->too_large = out->value.failed || out->name.failed;
 
     item->key.data = out->key.data;
     item->key.len = out->key.len;

@@ -47,7 +47,7 @@ void ngx_registry_rest_out_init(ngx_registry_rest_out_t *out,
     ngx_registry_rest_item_pt handler, void *data);
 void ngx_registry_rest_out_free(ngx_registry_rest_out_t *out);
 
-/* adds a separator and a part to the key */
+/* adds a separator and a part to the key; an overlong one gets a stand-in */
 void ngx_registry_rest_key(ngx_registry_rest_out_t *out, const char *separator,
     ngx_str_t part);
 

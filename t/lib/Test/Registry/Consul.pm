@@ -8,6 +8,7 @@ use parent 'Test::Registry::Daemon';
 
 use Exporter qw(import);
 use JSON::XS qw(encode_json);
+use version;
 
 use Test::Registry::Daemon qw(installed);
 use Test::Registry::Files qw(temp_dir write_file);
@@ -21,7 +22,7 @@ my $ROOT_TOKEN = '00000000-0000-4000-8000-000000000001';
 # Options: acl (deny by default), datacenter, tls (a CA, for https_url).
 sub consul (%options) {
     my $self = __PACKAGE__->new(%options,
-        program => installed('consul/bin/consul'));
+        program => $ENV{TEST_CONSUL_BINARY} // installed('consul/bin/consul'));
 
     $self->{ports} = {
         http => $self->{port},
@@ -90,6 +91,12 @@ sub ready ($self) {
         && (!$self->{acl} || $self->call(GET => '/v1/acl/token/self'));
 }
 
+sub since ($self, $version) {
+    my $own = $self->call(GET => '/v1/agent/self')->{Config}{Version};
+
+    return version->parse("v$own") >= version->parse("v$version");
+}
+
 sub join_wan ($self, $other) {
     $self->call(
         PUT => "/v1/agent/join/127.0.0.1:$other->{ports}{serf_wan}?wan=1");
@@ -103,11 +110,18 @@ sub join_wan ($self, $other) {
 
 # The secret must have the form of a UUID.
 sub add_token ($self, $secret, $rules) {
-    $self->call(PUT => '/v1/acl/policy', { Name => $secret, Rules => $rules });
+    $self->{policies}{$secret} = $self->call(PUT => '/v1/acl/policy',
+        { Name => $secret, Rules => $rules })->{ID};
+
     $self->call(PUT => '/v1/acl/token',
         { SecretID => $secret, Policies => [ { Name => $secret } ] });
 
     return $self;
+}
+
+sub set_rules ($self, $secret, $rules) {
+    return $self->call(PUT => "/v1/acl/policy/$self->{policies}{$secret}",
+        { Name => $secret, Rules => $rules });
 }
 
 # Registers a service on an external node of its own, named as the instance.
