@@ -28,7 +28,8 @@ CORES  := $(shell nproc)
 # file may match two patterns.
 
 SLOW = t/extra/% t/zookeeper% t/sql% t/conformance_% t/elect_% t/announce_% \
-       t/etcd_outage.t t/expiry.t t/upstream_compare% t/upstream_limits.t
+       t/edits% t/etcd_outage.t t/expiry.t t/upstream_compare% \
+       t/upstream_limits.t
 
 # Each type, and each part of the module that has timers of its own.
 

@@ -235,11 +235,16 @@ ngx_registry_handover_source(ngx_registry_upstream_t *upstream,
     found = NULL;
 
     for (i = 0; i < upstream->watches.nelts; i++) {
-        if (ngx_registry_same_source(watches[i], watch)
-            && (found == NULL || watches[i]->twin == watch->twin))
-        {
-            found = watches[i];
+
+        if (!ngx_registry_same_source(watches[i], watch)) {
+            continue;
         }
+
+        if (watches[i]->twin == watch->twin) {
+            return watches[i];
+        }
+
+        found = watches[i];
     }
 
     return found;
