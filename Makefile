@@ -52,7 +52,8 @@ WARNINGS = -Wall -Wextra -Wpointer-arith -Wno-unused-parameter -Werror
 
 PURE = $(wildcard \
     src/base/*.c src/record/*.c src/mirror/*.c src/types/*/*_parse.c \
-    src/announce/*_ledger.c src/*/*_points.c src/types/sql/*_clients.c)
+    src/announce/*_ledger.c src/*/*_points.c src/types/sql/*_clients.c \
+    src/types/kubernetes/*_reader.c)
 
 # "configure" turns each into C, in objs/registry.
 

@@ -53,6 +53,7 @@ typedef struct {
     ngx_str_t                      value;      /* null-terminated */
     uint64_t                       stamp;
     unsigned                       trim:1;     /* only its first line counts */
+    unsigned                       rotated:1;  /* it is sure to change */
 } ngx_registry_secret_t;
 
 
@@ -96,6 +97,9 @@ struct ngx_registry_s {
     ngx_array_t                    resolvers;  /* ngx_addr_t */
 
     void                          *type_conf;  /* the type's own directives */
+
+    /* its "draining" members serve when nobody else can */
+    ngx_uint_t                     last_resort;
 
     /*
      * What tells, beside the servers, which data they are asked for.  It goes
@@ -201,6 +205,9 @@ ngx_int_t ngx_registry_secret_load(ngx_conf_t *cf,
  */
 ngx_int_t ngx_registry_secret_refresh(ngx_registry_secret_t *secret,
     ngx_err_t *err, ngx_log_t *log);
+
+/* warns of each file that will change, and that the watcher may not read */
+void ngx_registry_secrets_check(ngx_cycle_t *cycle, ngx_registry_t *registry);
 
 /*
  * Parses and adds a "server" address; logs and returns NGX_ERROR if it is bad.

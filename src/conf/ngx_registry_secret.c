@@ -8,8 +8,12 @@
 
 
 #define NGX_REGISTRY_MAX_SECRET  (4 * 1024 * 1024)
+#define NGX_REGISTRY_MAX_GROUPS  1024
 
 
+static ngx_uint_t ngx_registry_secret_mounted(ngx_registry_secret_t *secret);
+static ngx_uint_t ngx_registry_secret_readable(ngx_core_conf_t *ccf,
+    ngx_file_info_t *fi);
 static ngx_err_t ngx_registry_secret_read(ngx_registry_secret_t *secret,
     ngx_log_t *log);
 static void ngx_registry_secret_trim(ngx_str_t *value);
@@ -81,6 +85,94 @@ ngx_registry_secret_refresh(ngx_registry_secret_t *secret, ngx_err_t *err,
     *err = ngx_registry_secret_read(secret, log);
 
     return *err ? NGX_ERROR : NGX_OK;
+}
+
+
+/*
+ * Under a pod's fsGroup, such a file is for root and that group, which the
+ * watcher leaves with root.  Nothing would show that until the first change.
+ */
+
+void
+ngx_registry_secrets_check(ngx_cycle_t *cycle, ngx_registry_t *registry)
+{
+    ngx_uint_t              i;
+    ngx_core_conf_t        *ccf;
+    ngx_file_info_t         fi;
+    ngx_registry_secret_t  *secret;
+
+    ngx_registry_secret_t  *secrets[] = {
+        &registry->password, &registry->token,
+        &registry->tls.trusted_certificate, &registry->tls.certificate,
+        &registry->tls.certificate_key
+    };
+
+    ccf = (ngx_core_conf_t *) ngx_get_conf(cycle->conf_ctx, ngx_core_module);
+
+    if (geteuid() != 0 || !ccf->master || ccf->user == 0) {
+        return;
+    }
+
+    for (i = 0; i < sizeof(secrets) / sizeof(secrets[0]); i++) {
+        secret = secrets[i];
+
+        if (secret->path.len == 0
+            || !(secret->rotated || ngx_registry_secret_mounted(secret))
+            || ngx_file_info(secret->path.data, &fi) == NGX_FILE_ERROR
+            || ngx_registry_secret_readable(ccf, &fi))
+        {
+            continue;
+        }
+
+        ngx_log_error(NGX_LOG_WARN, cycle->log, 0,
+                      "user \"%s\" cannot read \"%V\" once Kubernetes replaces "
+                      "it: set the pod's fsGroup to %uL, or run the pod as "
+                      "that user, for registry \"%V\" in %V:%ui",
+                      ccf->username, &secret->path, (uint64_t) ccf->group,
+                      &registry->name, &registry->place.file,
+                      registry->place.line);
+    }
+}
+
+
+/* the kubelet's files are links into a folder that it swaps */
+
+static ngx_uint_t
+ngx_registry_secret_mounted(ngx_registry_secret_t *secret)
+{
+    char  target[sizeof("..data/") - 1];
+
+    return readlink((char *) secret->path.data, target, sizeof(target))
+           == (ssize_t) sizeof(target)
+           && ngx_memcmp(target, "..data/", sizeof(target)) == 0;
+}
+
+
+static ngx_uint_t
+ngx_registry_secret_readable(ngx_core_conf_t *ccf, ngx_file_info_t *fi)
+{
+    int    i, n;
+    gid_t  groups[NGX_REGISTRY_MAX_GROUPS];
+
+    if (fi->st_uid == ccf->user) {
+        return (fi->st_mode & S_IRUSR) != 0;
+    }
+
+    n = NGX_REGISTRY_MAX_GROUPS;
+
+    /* macOS takes an array of int */
+
+    if (getgrouplist(ccf->username, ccf->group, (void *) groups, &n) == -1) {
+        return 1;
+    }
+
+    for (i = 0; i < n; i++) {
+        if (groups[i] == fi->st_gid) {
+            return (fi->st_mode & S_IRGRP) != 0;
+        }
+    }
+
+    return (fi->st_mode & S_IROTH) != 0;
 }
 
 

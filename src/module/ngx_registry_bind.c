@@ -45,6 +45,9 @@ ngx_registry_bind_watches(ngx_cycle_t *cycle, ngx_registry_conf_t *rcf)
 
     for (i = 0; i < rcf->registries.nelts; i++) {
         registry = registries[i];
+
+        ngx_registry_secrets_check(cycle, registry);
+
         min = ngx_registry_zone_min_size(registry->watches.nelts);
 
         if (registry->zone_size < min) {

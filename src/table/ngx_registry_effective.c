@@ -117,7 +117,8 @@ ngx_registry_effective_rank(ngx_registry_watch_t *watch,
         return NGX_REGISTRY_RANK_BACKUP;
 
     case NGX_REGISTRY_DRAINING:
-        return NGX_REGISTRY_RANK_DRAINING;
+        return watch->registry->last_resort ? NGX_REGISTRY_RANK_LAST_RESORT
+                                            : NGX_REGISTRY_RANK_DRAINING;
 
     default:
         return NGX_REGISTRY_RANK_DOWN;

@@ -32,7 +32,7 @@ ngx_registry_pick(ngx_registry_request_t *rq, ngx_registry_service_t *service,
 
     if (sticky
         && (sticky->rank < NGX_REGISTRY_RANK_BACKUP
-            || sticky->rank == NGX_REGISTRY_RANK_DRAINING))
+            || sticky->rank >= NGX_REGISTRY_RANK_LAST_RESORT))
     {
         return sticky;
     }

@@ -9,6 +9,8 @@ use Test::Registry::Conformance qw(conformance);
 use Test::Registry::Driver::Kubernetes;
 use Test::Registry::Watching qw(fields watch_field watching);
 
+use List::Util qw(any);
+
 my $driver = Test::Registry::Driver::Kubernetes->new;
 my $cluster = $driver->server;
 my $token = write_file(temp_dir() . '/token', $driver->secret);
@@ -28,6 +30,23 @@ sub ending ($address, $serving = 1) {
             { ready => \0, serving => \$serving, terminating => \1 } ];
 }
 
+# Watches through a proxy that logs each request's end, status, Retry-After and
+# query.  Returns nginx, and that log.
+sub observed ($timeout, $watch) {
+    my $log = temp_dir() . '/requests';
+
+    my $proxy = nginx(stock => 1,
+        http   => 'log_format brief'
+            . ' "$msec $status $upstream_http_retry_after $args";',
+        server => 'location / { proxy_pass https://' . $cluster->address
+            . "; proxy_buffering off; access_log $log brief; }");
+
+    return watching(
+        kubernetes => 'server http://127.0.0.1:' . $proxy->port
+            . "; token_file $token; session_timeout $timeout;",
+        api => $watch)->listed, $log;
+}
+
 scenario 'conditions' => sub {
     put(states => 'states', $ip[0], ending($ip[1]), ending($ip[2], 0),
         [ $ip[3], conditions => { ready => \0 } ]);
@@ -44,22 +63,94 @@ scenario 'conditions' => sub {
     $nginx->answers_are('/api', [ $at[0] ], 'the ready one answers');
 };
 
-scenario 'named ports' => sub {
-    $cluster->put_slice('shop/ports', 'ports', [ $ip[0] ], ports => [
-        { name => 'dns',   port => 53, protocol => 'UDP' },
-        { name => 'web',   port => 0 + $web->port },
-        { name => 'admin', port => 0 + $admin->port },
-    ]);
+scenario 'only terminating pods are left' => sub {
+    put(last => 'last-a', ending($ip[0]), ending($ip[1], 0));
+    put(last => 'last-b', [ $ip[2], zone => 'b' ]);
 
     my $nginx = watching(kubernetes => $block,
-        first => 'shop/ports',
-        admin => 'shop/ports endpoint=admin',
-        none  => 'shop/ports endpoint=absent');
+        api => 'shop/last', others => 'shop/last match=zone!=b');
 
-    $nginx->answers_are('/first', [ $at[0] ], 'the first TCP port by default');
-    $nginx->answers_are('/admin', [ $admin->address(0) ], 'another by name');
-    $nginx->excluded_are('none', { "shop/ports/ports/$ip[0]" => 'no_address' },
+    $nginx->answers_are('/api', [ $at[2] ], 'not while any slice has another');
+    $nginx->answers_are('/others', [ $at[0] ], 'which the watch takes');
+
+    put(last => 'last-b', ending($ip[2]));
+    $nginx->answers_are('/api', [ @at[ 0, 2 ] ], 'those that serve answer');
+
+    put(last => 'last-b', ending($ip[2]), $ip[3]);
+    $nginx->answers_are('/api', [ $at[3] ], 'until one is ready');
+
+    put(last => 'last-b');
+    $nginx->answers_are('/api', [ $at[0] ], 'and again without it');
+
+    put(last => 'last-a', ending($ip[0], 0));
+    $nginx->answers_are('/api', ['status 502'], 'but only while they serve');
+};
+
+scenario 'several ports' => sub {
+    my ($low, $high) = sort { $a->port <=> $b->port } $web, $admin;
+
+    my @ports = (
+        { name => 'dns',  port => 53, protocol => 'UDP' },
+        { name => 'high', port => 0 + $high->port },
+        { name => 'low',  port => 0 + $low->port },
+    );
+
+    my $put = sub (@ports) {
+        $cluster->put_slice('shop/ports', 'a', [ $ip[0] ], ports => \@ports);
+        $cluster->put_slice('shop/ports', 'b', [ $ip[1] ],
+            ports => [ reverse @ports ]);
+    };
+
+    $put->(@ports);
+
+    my $nginx = watching(kubernetes => $block,
+        api  => 'shop/ports',
+        high => 'shop/ports endpoint=high',
+        none => 'shop/ports endpoint=absent');
+
+    $nginx->answers_are('/api', [ ($low->addresses)[ 0, 1 ] ],
+        'the lowest TCP port, in whichever order they stand');
+    $nginx->answers_are('/high', [ ($high->addresses)[ 0, 1 ] ],
+        'another by name');
+    $nginx->excluded_are('none',
+        { map { ("shop/ports/$_" => 'no_address') } "a/$ip[0]", "b/$ip[1]" },
         'an unknown name');
+
+    $ports[1]{name} = 'http';
+    $put->(@ports);
+    $nginx->answers_are('/api', [ ($high->addresses)[ 0, 1 ] ],
+        '"http" comes before the lowest');
+};
+
+scenario 'a slice with thousands of ports and endpoints' => sub {
+    put(small => 'small', $ip[0]);
+
+    $cluster->put_slice('shop/vast', 'vast',
+        [ map { '198.51.100.' . ($_ % 250 + 1) } 1 .. 1000 ],
+        ports =>
+            [ map { { name => 'p' x 55 . $_, port => 0 + $_ } } 1 .. 5000 ]);
+
+    my $nginx = watching(kubernetes => $block,
+        small => 'shop/small', vast => 'shop/vast');
+
+    $nginx->excluded_are(vast => { 'shop/vast/vast' => 'too_large' },
+        'is one entry');
+    $nginx->answers_are('/small', [ $at[0] ], 'and its namespace is listed');
+
+    $cluster->del_slice('shop', 'vast');
+    $nginx->excluded_are(vast => {}, 'until it is deleted');
+};
+
+# Only a bookmark can bring a quiet watch the version of another's change.
+scenario 'a short session_timeout' => sub {
+    put(quiet => 'quiet', $ip[0]);
+
+    my ($nginx, $log) = observed('3s', 'shop/quiet');
+    my $version = put(loud => 'loud', $ip[1])->{metadata}{resourceVersion};
+
+    eventually sub {
+        any { $_ >= $version } read_file($log) =~ /resourceVersion=(\d+)/g;
+    }, 1, 'gets bookmarks';
 };
 
 scenario 'one address twice' => sub {
@@ -191,6 +282,31 @@ scenario 'in a pod, whose token is rotated' => sub {
     put(pod => 'pod', $ip[1]);
     $nginx->answers_are('/api', [ $at[1] ], 'the new one is used');
     is_deeply [ $nginx->log_lines(qr/HTTP 401/) ], [], 'and was in time';
+};
+
+scenario 'the server sheds load' => sub {
+    put(shed => 'shed', $ip[0]);
+
+    my ($nginx, $log) = observed('4s', 'shop/shed hold=0');
+
+    $cluster->throttle('nginx', 'nginx', $driver->secret);
+
+    eventually watch_field($nginx, api => 'last_error'), qr/HTTP 429/,
+        'the watch says so';
+
+    my ($first, $delay, $second);
+
+    wait_until 'two requests are rejected', sub {
+        ($first, $delay, $second) =
+            read_file($log) =~ /^(\S+) 429 (\d+) .*?^(\S+) 429 /ms;
+    };
+
+    cmp_ok $second - $first, '>', $delay - 0.1, 'it keeps to Retry-After';
+    $nginx->answers_are('/api', [ $at[0] ], 'the member stays');
+
+    $cluster->unthrottle;
+    put(shed => 'shed', $ip[1]);
+    $nginx->answers_are('/api', [ $at[1] ], 'and the watch recovers');
 };
 
 conformance($driver);

@@ -6,6 +6,7 @@
 
 #include <types/consul/ngx_registry_consul_parse.h>
 #include <types/kubernetes/ngx_registry_kubernetes_parse.h>
+#include <types/kubernetes/ngx_registry_kubernetes_reader.h>
 #include <types/nacos/ngx_registry_nacos_parse.h>
 
 
@@ -55,6 +56,57 @@ on_pair(void *data, ngx_registry_item_t *item)
 }
 
 
+static const char *
+on_document(void *data, ngx_registry_kubernetes_doc_t *doc)
+{
+    require(ngx_registry_json_write(data, doc->root) == NGX_OK);
+
+    return NULL;
+}
+
+
+static void
+read_in_pieces(ngx_registry_buf_t *documents, ngx_str_t *text, size_t step)
+{
+    size_t                            done;
+    ngx_str_t                         piece;
+    ngx_registry_kubernetes_reader_t  reader;
+
+    ngx_memzero(&reader, sizeof(reader));
+    ngx_registry_buf_init(documents, NGX_MAX_INT32_VALUE);
+    ngx_registry_kubernetes_reader_start(&reader, on_document, documents);
+
+    for (done = 0; done < text->len; done += piece.len) {
+        piece.data = text->data + done;
+        piece.len = ngx_min(step, text->len - done);
+
+        if (ngx_registry_kubernetes_reader_feed(&reader, &piece) != NULL) {
+            break;
+        }
+    }
+
+    ngx_registry_kubernetes_reader_free(&reader);
+}
+
+
+/* Kubernetes' documents do not depend on how the reply arrives */
+
+static void
+read_stream(ngx_str_t *text)
+{
+    ngx_registry_buf_t  whole, bytes;
+
+    read_in_pieces(&whole, text, text->len);
+    read_in_pieces(&bytes, text, 1);
+
+    require(whole.len == bytes.len);
+    require(whole.len == 0 || memcmp(whole.data, bytes.data, whole.len) == 0);
+
+    ngx_registry_buf_free(&whole);
+    ngx_registry_buf_free(&bytes);
+}
+
+
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -65,6 +117,8 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     text.data = (u_char *) data;
     text.len = size;
+
+    read_stream(&text);
 
     if (ngx_registry_json_parse(&doc, &text) != NGX_OK) {
         return 0;

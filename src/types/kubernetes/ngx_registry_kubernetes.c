@@ -12,6 +12,9 @@
 
 #define NGX_REGISTRY_KUBERNETES_MAX_NAME     63
 
+/* seconds; a listing that is put off for longer is given up anyway */
+#define NGX_REGISTRY_KUBERNETES_MAX_DELAY    60
+
 #define NGX_REGISTRY_KUBERNETES_ACCOUNT                                       \
     "/var/run/secrets/kubernetes.io/serviceaccount"
 
@@ -22,6 +25,11 @@ typedef struct {
     ngx_registry_curl_request_t   ping;
     ngx_queue_t                   namespaces;
     ngx_uint_t                    up;         /* unsigned  up:1; */
+
+    /* the last server to answer a probe with 429; this outlasts the link */
+    ngx_registry_server_t        *busy;
+    ngx_msec_t                    busy_since;
+    ngx_msec_t                    busy_for;
 } ngx_registry_kubernetes_t;
 
 
@@ -71,6 +79,10 @@ static ngx_str_t  ngx_registry_kubernetes_pod_ca =
 static ngx_int_t
 ngx_registry_kubernetes_init_conf(ngx_conf_t *cf, ngx_registry_t *registry)
 {
+    /* as with kube-proxy, terminating pods serve if nobody else can */
+
+    registry->last_resort = 1;
+
     if (registry->servers.nelts) {
         return NGX_OK;
     }
@@ -83,6 +95,7 @@ ngx_registry_kubernetes_init_conf(ngx_conf_t *cf, ngx_registry_t *registry)
         && registry->tls.certificate.path.len == 0)
     {
         registry->token.trim = 1;
+        registry->token.rotated = 1;
 
         if (ngx_registry_secret_load(cf, &registry->token,
                                      &ngx_registry_kubernetes_pod_token)
@@ -240,6 +253,29 @@ ngx_registry_kubernetes_options(ngx_registry_curl_options_t *options,
 }
 
 
+ngx_msec_t
+ngx_registry_kubernetes_retry_after(ngx_registry_curl_reply_t *reply)
+{
+    ngx_str_t  seconds = ngx_null_string;
+
+    (void) ngx_registry_curl_header(reply, "Retry-After", &seconds);
+
+    return ngx_registry_kubernetes_delay(seconds);
+}
+
+
+ngx_msec_t
+ngx_registry_kubernetes_delay(ngx_str_t seconds)
+{
+    ngx_int_t  n;
+
+    n = ngx_atoi(seconds.data, seconds.len);
+    n = ngx_min(n, NGX_REGISTRY_KUBERNETES_MAX_DELAY);
+
+    return (ngx_msec_t) ngx_max(n, 1) * 1000;
+}
+
+
 /* a server that has lost its etcd keeps its watches open, but is not ready */
 
 static void
@@ -251,6 +287,17 @@ ngx_registry_kubernetes_ping(ngx_registry_link_t *link)
     ngx_registry_curl_options_t  options;
 
     if (ngx_registry_curl_busy(&kube->ping)) {
+        return;
+    }
+
+    if (kube->busy == link->server
+        && ngx_current_msec - kube->busy_since < kube->busy_for)
+    {
+        if (!kube->up) {
+            ngx_registry_link_failed(link, "/readyz: HTTP 429, and its "
+                                           "Retry-After has not passed");
+        }
+
         return;
     }
 
@@ -269,6 +316,7 @@ ngx_registry_kubernetes_pinged(ngx_registry_curl_request_t *r,
 {
     ngx_registry_link_t  *link = r->data;
 
+    ngx_uint_t                  alive;
     ngx_registry_kubernetes_t  *kube;
     u_char                      cause[NGX_REGISTRY_REST_CAUSE_LEN];
 
@@ -276,7 +324,19 @@ ngx_registry_kubernetes_pinged(ngx_registry_curl_request_t *r,
 
     /* a cluster may have withdrawn everybody's right to ask */
 
-    if (reply->error || (reply->status != 200 && reply->status != 403)) {
+    alive = (reply->status == 200 || reply->status == 403);
+
+    if (reply->status == 429) {
+        kube->busy = link->server;
+        kube->busy_since = ngx_current_msec;
+        kube->busy_for = ngx_registry_kubernetes_retry_after(reply);
+
+        /* the watches go on if the next probe can still come in time */
+
+        alive = (kube->busy_for <= ngx_registry_rest_late(link));
+    }
+
+    if (reply->error || !alive) {
         ngx_registry_rest_cause(cause, reply, &link->registry->token.value);
         ngx_registry_link_failed(link, "/readyz: %s", cause);
 

@@ -7,12 +7,14 @@
 #include <types/kubernetes/ngx_registry_kubernetes_parse.h>
 
 
+static ngx_uint_t ngx_registry_kubernetes_overlong(ngx_registry_json_t *slice);
 static ngx_int_t ngx_registry_kubernetes_endpoint(ngx_registry_rest_out_t *out,
     ngx_registry_json_t *slice, ngx_registry_json_t *endpoint);
 static ngx_registry_member_state_e ngx_registry_kubernetes_state(
     ngx_registry_json_t *conditions);
 static void ngx_registry_kubernetes_ports(ngx_registry_rest_out_t *out,
     ngx_registry_json_t *ports);
+static int64_t ngx_registry_kubernetes_port_rank(ngx_registry_json_t *port);
 static void ngx_registry_kubernetes_metadata(ngx_registry_rest_out_t *out,
     ngx_registry_json_t *slice, ngx_registry_json_t *endpoint);
 
@@ -44,6 +46,10 @@ ngx_registry_kubernetes_read(ngx_registry_rest_out_t *out,
         return NGX_DECLINED;
     }
 
+    if (ngx_registry_kubernetes_overlong(slice)) {
+        return ngx_registry_kubernetes_read_large(out, name_space, slice);
+    }
+
     for (endpoint = ngx_registry_json_first(endpoints);
          endpoint;
          endpoint = endpoint->next)
@@ -58,6 +64,61 @@ ngx_registry_kubernetes_read(ngx_registry_rest_out_t *out,
     }
 
     return NGX_OK;
+}
+
+
+/* whether what all the endpoints share is too long by itself */
+
+static ngx_uint_t
+ngx_registry_kubernetes_overlong(ngx_registry_json_t *slice)
+{
+    ngx_str_t             name;
+    ngx_registry_json_t  *port;
+
+    for (port = ngx_registry_json_first(ngx_registry_json_get(slice, "ports"));
+         port;
+         port = port->next)
+    {
+        if (ngx_registry_rest_text(port, "name").len > NGX_REGISTRY_MAX_VALUE) {
+            return 1;
+        }
+    }
+
+    name = ngx_registry_json_text(ngx_registry_json_path(slice,
+                                                         "metadata.name"));
+
+    return name.len + ngx_registry_kubernetes_service(slice).len
+           > NGX_REGISTRY_MAX_KEY
+           || ngx_registry_rest_text(slice, "addressType").len
+              > NGX_REGISTRY_MAX_VALUE;
+}
+
+
+ngx_int_t
+ngx_registry_kubernetes_read_large(ngx_registry_rest_out_t *out,
+    ngx_str_t *name_space, ngx_registry_json_t *slice)
+{
+    ngx_str_t            name;
+    ngx_registry_item_t  item;
+
+    name = ngx_registry_json_text(ngx_registry_json_path(slice,
+                                                         "metadata.name"));
+    if (name.len == 0) {
+        return NGX_DECLINED;
+    }
+
+    ngx_registry_rest_key(out, "", *name_space);
+    ngx_registry_rest_key(out, "/", ngx_registry_kubernetes_service(slice));
+    ngx_registry_rest_key(out, "/", name);
+
+    /* as if it had been written */
+
+    out->value.failed = 1;
+    out->value.overflow = 1;
+
+    ngx_memzero(&item, sizeof(ngx_registry_item_t));
+
+    return ngx_registry_rest_emit(out, &item);
 }
 
 
@@ -112,17 +173,16 @@ ngx_registry_kubernetes_state(ngx_registry_json_t *conditions)
 }
 
 
-/* the default port is the first TCP one, or else the first */
-
 static void
 ngx_registry_kubernetes_ports(ngx_registry_rest_out_t *out,
     ngx_registry_json_t *ports)
 {
+    int64_t               rank, least;
     ngx_str_t             name;
-    ngx_registry_json_t  *port, *number, *protocol, *first, *tcp;
+    ngx_registry_json_t  *port, *number, *best;
 
-    first = NULL;
-    tcp = NULL;
+    best = NULL;
+    least = 0;
 
     ngx_registry_rest_name(out, "ports", NULL);
     ngx_registry_buf_literal(&out->value, "{");
@@ -130,20 +190,16 @@ ngx_registry_kubernetes_ports(ngx_registry_rest_out_t *out,
     for (port = ngx_registry_json_first(ports); port; port = port->next) {
         name = ngx_registry_rest_text(port, "name");
         number = ngx_registry_json_get(port, "port");
-        protocol = ngx_registry_json_get(port, "protocol");
 
         if (number == NULL) {
             continue;
         }
 
-        if (first == NULL) {
-            first = number;
-        }
+        rank = ngx_registry_kubernetes_port_rank(port);
 
-        if (tcp == NULL
-            && (protocol == NULL || ngx_registry_json_is(protocol, "TCP")))
-        {
-            tcp = number;
+        if (best == NULL || rank < least) {
+            best = number;
+            least = rank;
         }
 
         if (name.len) {
@@ -153,7 +209,37 @@ ngx_registry_kubernetes_ports(ngx_registry_rest_out_t *out,
     }
 
     ngx_registry_buf_literal(&out->value, "}");
-    ngx_registry_rest_field(out, "port", tcp ? tcp : first);
+    ngx_registry_rest_field(out, "port", best);
+}
+
+
+/*
+ * The controller sorts a slice's ports by their hashes, so their order means
+ * nothing.  The default is a TCP one: "http", or else the lowest.
+ */
+
+static int64_t
+ngx_registry_kubernetes_port_rank(ngx_registry_json_t *port)
+{
+    int64_t               number;
+    ngx_registry_json_t  *protocol;
+
+    if (ngx_registry_json_integer(ngx_registry_json_get(port, "port"), &number)
+        != NGX_OK
+        || number < 1
+        || number > 65535)
+    {
+        return 2 * 65536;
+    }
+
+    protocol = ngx_registry_json_get(port, "protocol");
+
+    if (protocol && !ngx_registry_json_is(protocol, "TCP")) {
+        return 65536 + number;
+    }
+
+    return ngx_registry_json_is(ngx_registry_json_get(port, "name"), "http")
+           ? 0 : number;
 }
 
 

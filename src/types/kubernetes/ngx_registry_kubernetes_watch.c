@@ -9,7 +9,6 @@
 
 #define NGX_REGISTRY_NAMESPACE_PAGE          100
 #define NGX_REGISTRY_NAMESPACE_MAX_PAGES     10000
-#define NGX_REGISTRY_NAMESPACE_MAX_EVENT     (16 * 1024 * 1024)
 #define NGX_REGISTRY_NAMESPACE_MAX_VERSION   256
 
 /* beyond this many bytes of names, all services' slices are asked for */
@@ -17,6 +16,9 @@
 
 /* the least time between two watches */
 #define NGX_REGISTRY_NAMESPACE_GAP           250
+
+/* seconds; the server sends a bookmark two seconds before a watch ends */
+#define NGX_REGISTRY_NAMESPACE_MIN_WATCH     3
 
 #define ngx_registry_namespace_each(q, ns)                                    \
     for ((q) = ngx_queue_head(&(ns)->feeds);                                  \
@@ -27,35 +29,36 @@
     (ngx_queue_data(q, ngx_registry_kubernetes_feed_t, queue))
 
 
+static void ngx_registry_namespace_restart(ngx_registry_namespace_t *ns);
 static void ngx_registry_namespace_resume(ngx_event_t *ev);
 static void ngx_registry_namespace_pause(ngx_registry_namespace_t *ns);
 static void ngx_registry_namespace_uri(ngx_registry_namespace_t *ns,
     ngx_registry_buf_t *uri);
 static ngx_uint_t ngx_registry_namespace_narrow(ngx_registry_namespace_t *ns);
-static void ngx_registry_namespace_list(ngx_registry_namespace_t *ns,
-    ngx_str_t *token);
+static void ngx_registry_namespace_list(ngx_registry_namespace_t *ns);
+static void ngx_registry_namespace_stream(ngx_registry_curl_request_t *r,
+    ngx_registry_curl_reply_t *reply);
+static const char *ngx_registry_namespace_page(void *data,
+    ngx_registry_kubernetes_doc_t *doc);
 static void ngx_registry_namespace_listed(ngx_registry_curl_request_t *r,
     ngx_registry_curl_reply_t *reply);
-static const char *ngx_registry_namespace_page(ngx_registry_namespace_t *ns,
-    ngx_registry_json_t *root);
 static const char *ngx_registry_namespace_advance(ngx_registry_namespace_t *ns,
     ngx_registry_json_t *object);
 static void ngx_registry_namespace_watch(ngx_registry_namespace_t *ns);
-static void ngx_registry_namespace_stream(ngx_registry_curl_request_t *r,
-    ngx_registry_curl_reply_t *reply);
-static void ngx_registry_namespace_line(ngx_registry_namespace_t *ns);
+static const char *ngx_registry_namespace_event(void *data,
+    ngx_registry_kubernetes_doc_t *doc);
 static const char *ngx_registry_namespace_change(ngx_registry_namespace_t *ns,
-    ngx_registry_json_t *type, ngx_registry_json_t *object);
+    ngx_registry_json_t *type, ngx_registry_json_t *object, ngx_uint_t large);
 static void ngx_registry_namespace_status(ngx_registry_namespace_t *ns,
     ngx_registry_json_t *object);
 static void ngx_registry_namespace_watched(ngx_registry_curl_request_t *r,
     ngx_registry_curl_reply_t *reply);
 static void ngx_registry_namespace_refused(ngx_registry_namespace_t *ns,
     ngx_registry_curl_reply_t *reply);
+static void ngx_registry_namespace_put_off(ngx_registry_namespace_t *ns,
+    ngx_msec_t delay, const char *cause);
 static void ngx_registry_namespace_fail(ngx_registry_namespace_t *ns,
     const char *cause);
-static const char *ngx_registry_namespace_parse(ngx_registry_json_doc_t *doc,
-    ngx_str_t *text);
 
 
 ngx_registry_namespace_t *
@@ -74,7 +77,7 @@ ngx_registry_namespace_create(ngx_registry_curl_t *client, ngx_str_t *name)
     ngx_queue_init(&ns->feeds);
     ngx_registry_slices_init(&ns->slices);
     ngx_registry_buf_init(&ns->version, NGX_REGISTRY_NAMESPACE_MAX_VERSION);
-    ngx_registry_buf_init(&ns->line, NGX_REGISTRY_NAMESPACE_MAX_EVENT);
+    ngx_registry_buf_init(&ns->next, NGX_REGISTRY_REST_MAX_URI);
     ngx_registry_timer_init(&ns->timer, ngx_registry_namespace_resume, ns,
                             client->origin->log);
 
@@ -95,7 +98,8 @@ ngx_registry_namespace_free(ngx_registry_namespace_t *ns)
     ngx_registry_timer_stop(&ns->timer);
     ngx_registry_slices_clear(&ns->slices);
     ngx_registry_buf_free(&ns->version);
-    ngx_registry_buf_free(&ns->line);
+    ngx_registry_buf_free(&ns->next);
+    ngx_registry_kubernetes_reader_free(&ns->reader);
     ngx_free(ns);
 }
 
@@ -113,10 +117,18 @@ ngx_registry_namespace_subscribe(ngx_registry_namespace_t *ns,
         ngx_queue_insert_tail(&ns->feeds, &f->queue);
     }
 
+    ngx_registry_namespace_restart(ns);
+}
+
+
+static void
+ngx_registry_namespace_restart(ngx_registry_namespace_t *ns)
+{
     ngx_registry_curl_cancel(&ns->request);
     ngx_registry_buf_reset(&ns->version);
+    ngx_registry_buf_reset(&ns->next);
 
-    /* feeds that subscribe together share the listing */
+    /* feeds that subscribe together share the listing, and a 429's delay */
 
     if (!ns->timer.timer_set) {
         ngx_registry_namespace_pause(ns);
@@ -142,19 +154,18 @@ ngx_registry_namespace_resume(ngx_event_t *ev)
 {
     ngx_registry_namespace_t  *ns = ev->data;
 
-    ngx_str_t  first = ngx_null_string;
-
     ns->asked = ngx_current_msec;
 
-    if (ns->version.len) {
+    if (ns->version.len == 0) {
+        ns->pages = 0;
+        ngx_registry_slices_clear(&ns->slices);
+
+    } else if (ns->next.len == 0) {
         ngx_registry_namespace_watch(ns);
         return;
     }
 
-    ns->pages = 0;
-
-    ngx_registry_slices_clear(&ns->slices);
-    ngx_registry_namespace_list(ns, &first);
+    ngx_registry_namespace_list(ns);
 }
 
 
@@ -214,19 +225,93 @@ ngx_registry_namespace_narrow(ngx_registry_namespace_t *ns)
 
 
 static void
-ngx_registry_namespace_list(ngx_registry_namespace_t *ns, ngx_str_t *token)
+ngx_registry_namespace_list(ngx_registry_namespace_t *ns)
 {
+    ngx_str_t                    next;
     ngx_registry_buf_t           uri;
     ngx_registry_curl_options_t  options;
 
+    next.data = ns->next.data;
+    next.len = ns->next.len;
+
     ngx_registry_namespace_uri(ns, &uri);
     ngx_registry_rest_number(&uri, "limit", NGX_REGISTRY_NAMESPACE_PAGE);
-    ngx_registry_rest_param(&uri, "continue", token);
+    ngx_registry_rest_param(&uri, "continue", &next);
 
     ngx_registry_kubernetes_options(&options,
                                     ngx_registry_client_link(ns->client),
                                     ngx_registry_namespace_listed, ns);
+
+    options.stream = ngx_registry_namespace_stream;
+    ns->whole = 0;
+
+    ngx_registry_kubernetes_reader_start(&ns->reader,
+                                         ngx_registry_namespace_page, ns);
     ngx_registry_rest_start(ns->client, &ns->request, &options, &uri);
+}
+
+
+static void
+ngx_registry_namespace_stream(ngx_registry_curl_request_t *r,
+    ngx_registry_curl_reply_t *reply)
+{
+    ngx_registry_namespace_t  *ns = r->data;
+
+    const char  *error;
+
+    error = ngx_registry_kubernetes_reader_feed(&ns->reader, &reply->body);
+
+    /* an event that ended the watch has been dealt with */
+
+    if (error && ngx_registry_curl_busy(r)) {
+        ngx_registry_namespace_fail(ns, error);
+    }
+}
+
+
+static const char *
+ngx_registry_namespace_page(void *data, ngx_registry_kubernetes_doc_t *doc)
+{
+    ngx_registry_namespace_t  *ns = data;
+
+    ngx_str_t              next;
+    ngx_registry_json_t   *root;
+    ngx_registry_slice_t  *slice;
+
+    root = doc->root;
+
+    if (doc->item) {
+        ngx_registry_slice_free(ngx_registry_slices_take(&ns->slices, root));
+
+        return ngx_registry_slices_add(&ns->slices, &ns->name, root, doc->large,
+                                       &slice);
+    }
+
+    /* whatever is left in "items" is no slice */
+
+    if (ns->whole
+        || !ngx_registry_json_is(ngx_registry_json_get(root, "kind"),
+                                 "EndpointSliceList")
+        || ngx_registry_json_first(ngx_registry_json_get(root, "items")))
+    {
+        return "the reply is no listing";
+    }
+
+    if (++ns->pages > NGX_REGISTRY_NAMESPACE_MAX_PAGES) {
+        return "the listing has too many pages";
+    }
+
+    next = ngx_registry_json_text(ngx_registry_json_path(root,
+                                                         "metadata.continue"));
+    ngx_registry_buf_reset(&ns->next);
+
+    if (ngx_registry_buf_append(&ns->next, next.data, next.len) != NGX_OK) {
+        return "the listing has no usable continue token";
+    }
+
+    ns->whole = 1;
+
+    return ngx_registry_namespace_advance(ns, root);
 }
 
 
@@ -236,66 +321,23 @@ ngx_registry_namespace_listed(ngx_registry_curl_request_t *r,
 {
     ngx_registry_namespace_t  *ns = r->data;
 
-    const char               *error;
-    ngx_registry_json_doc_t   doc;
+    ngx_queue_t  *q;
 
     if (reply->error || reply->status != 200) {
         ngx_registry_namespace_refused(ns, reply);
         return;
     }
 
-    error = ngx_registry_namespace_parse(&doc, &reply->body);
-
-    if (error == NULL) {
-        error = ngx_registry_namespace_page(ns, doc.root);
-        ngx_registry_json_free(&doc);
+    if (!ns->whole) {
+        ngx_registry_namespace_fail(ns, "the reply is no JSON");
+        return;
     }
 
-    if (error) {
-        ngx_registry_namespace_fail(ns, error);
-    }
-}
+    ns->put_off = 0;
 
-
-static const char *
-ngx_registry_namespace_page(ngx_registry_namespace_t *ns,
-    ngx_registry_json_t *root)
-{
-    ngx_str_t              token;
-    const char            *error;
-    ngx_queue_t           *q;
-    ngx_registry_json_t   *item;
-    ngx_registry_slice_t  *slice;
-
-    if (!ngx_registry_json_is(ngx_registry_json_get(root, "kind"),
-                              "EndpointSliceList"))
-    {
-        return "the reply is no listing";
-    }
-
-    if (++ns->pages > NGX_REGISTRY_NAMESPACE_MAX_PAGES) {
-        return "the listing has too many pages";
-    }
-
-    error = ngx_registry_namespace_advance(ns, root);
-
-    for (item = ngx_registry_json_first(ngx_registry_json_get(root, "items"));
-         item && error == NULL;
-         item = item->next)
-    {
-        ngx_registry_slice_free(ngx_registry_slices_take(&ns->slices, item));
-        error = ngx_registry_slices_add(&ns->slices, &ns->name, item, &slice);
-    }
-
-    if (error) {
-        return error;
-    }
-
-    token = ngx_registry_json_text(ngx_registry_json_path(root,
-                                                          "metadata.continue"));
-    if (token.len) {
-        ngx_registry_namespace_list(ns, &token);
-        return NULL;
+    if (ns->next.len) {
+        ngx_registry_namespace_list(ns);
+        return;
     }
 
     ngx_registry_namespace_each(q, ns) {
@@ -304,8 +346,6 @@ ngx_registry_namespace_page(ngx_registry_namespace_t *ns,
     }
 
     ngx_registry_namespace_watch(ns);
-
-    return NULL;
 }
 
 
@@ -325,7 +365,10 @@ ngx_registry_namespace_advance(ngx_registry_namespace_t *ns,
 }
 
 
-/* bookmarks are a minute apart: a watch shows that it is alive by ending */
+/*
+ * Bookmarks are not promised, so a watch shows that it is alive by ending.
+ * But without them a quiet watch's version grows old, and costs a listing.
+ */
 
 static void
 ngx_registry_namespace_watch(ngx_registry_namespace_t *ns)
@@ -337,7 +380,8 @@ ngx_registry_namespace_watch(ngx_registry_namespace_t *ns)
     ngx_registry_curl_options_t   options;
 
     link = ngx_registry_client_link(ns->client);
-    seconds = ngx_max(ngx_registry_rest_wait(link) / 1000, 1);
+    seconds = ngx_max(ngx_registry_rest_wait(link) / 1000,
+                      NGX_REGISTRY_NAMESPACE_MIN_WATCH);
 
     version.data = ns->version.data;
     version.len = ns->version.len;
@@ -353,83 +397,36 @@ ngx_registry_namespace_watch(ngx_registry_namespace_t *ns)
     options.stream = ngx_registry_namespace_stream;
     options.idle_timeout = seconds * 1000 + ngx_registry_rest_late(link);
 
-    ngx_registry_buf_reset(&ns->line);
+    ngx_registry_kubernetes_reader_start(&ns->reader,
+                                         ngx_registry_namespace_event, ns);
     ngx_registry_rest_start(ns->client, &ns->request, &options, &uri);
 }
 
 
-static void
-ngx_registry_namespace_stream(ngx_registry_curl_request_t *r,
-    ngx_registry_curl_reply_t *reply)
+static const char *
+ngx_registry_namespace_event(void *data, ngx_registry_kubernetes_doc_t *doc)
 {
-    ngx_registry_namespace_t  *ns = r->data;
+    ngx_registry_namespace_t  *ns = data;
 
-    u_char  *end;
-    size_t   len, done;
+    ngx_registry_json_t  *type, *object;
 
-    for (done = 0; done < reply->body.len && ngx_registry_curl_busy(r);
-         done += len + 1)
-    {
-        len = reply->body.len - done;
-        end = memchr(reply->body.data + done, '\n', len);
+    type = ngx_registry_json_get(doc->root, "type");
+    object = ngx_registry_json_get(doc->root, "object");
 
-        if (end) {
-            len = end - (reply->body.data + done);
-        }
-
-        if (ngx_registry_buf_append(&ns->line, reply->body.data + done, len)
-            != NGX_OK)
-        {
-            ngx_registry_namespace_fail(ns, ns->line.overflow
-                                            ? "an event exceeds 16 megabytes"
-                                            : "out of memory");
-            return;
-        }
-
-        if (end && ns->line.len) {
-            ngx_registry_namespace_line(ns);
-            ngx_registry_buf_reset(&ns->line);
-        }
-    }
-}
-
-
-static void
-ngx_registry_namespace_line(ngx_registry_namespace_t *ns)
-{
-    ngx_str_t                 text;
-    const char               *error;
-    ngx_registry_json_t      *type, *object;
-    ngx_registry_json_doc_t   doc;
-
-    text.data = ns->line.data;
-    text.len = ns->line.len;
-
-    error = ngx_registry_namespace_parse(&doc, &text);
-
-    if (error == NULL) {
-        type = ngx_registry_json_get(doc.root, "type");
-        object = ngx_registry_json_get(doc.root, "object");
-
-        if (ngx_registry_json_is(type, "ERROR")) {
-            ngx_registry_namespace_status(ns, object);
-
-        } else {
-            error = ngx_registry_namespace_change(ns, type, object);
-        }
-
-        ngx_registry_json_free(&doc);
+    if (ngx_registry_json_is(type, "ERROR")) {
+        ngx_registry_namespace_status(ns, object);
+        return "the watch has ended";
     }
 
-    if (error) {
-        ngx_registry_namespace_fail(ns, error);
-    }
+    ns->put_off = 0;
+
+    return ngx_registry_namespace_change(ns, type, object, doc->large);
 }
 
 
 static const char *
 ngx_registry_namespace_change(ngx_registry_namespace_t *ns,
-    ngx_registry_json_t *type, ngx_registry_json_t *object)
+    ngx_registry_json_t *type, ngx_registry_json_t *object, ngx_uint_t large)
 {
     const char            *error;
     ngx_uint_t             present;
@@ -453,7 +450,8 @@ ngx_registry_namespace_change(ngx_registry_namespace_t *ns,
     after = NULL;
 
     if (present) {
-        error = ngx_registry_slices_add(&ns->slices, &ns->name, object, &after);
+        error = ngx_registry_slices_add(&ns->slices, &ns->name, object, large,
+                                        &after);
     }
 
     if (error == NULL) {
@@ -474,13 +472,11 @@ ngx_registry_namespace_status(ngx_registry_namespace_t *ns,
     ngx_registry_json_t *object)
 {
     u_char     *p;
-    ngx_str_t   code, message;
+    ngx_str_t   code, message, seconds;
     u_char      cause[NGX_REGISTRY_REST_CAUSE_LEN];
 
     if (ngx_registry_json_is(ngx_registry_json_get(object, "code"), "410")) {
-        ngx_registry_curl_cancel(&ns->request);
-        ngx_registry_buf_reset(&ns->version);
-        ngx_registry_namespace_pause(ns);
+        ngx_registry_namespace_restart(ns);
         return;
     }
 
@@ -491,7 +487,16 @@ ngx_registry_namespace_status(ngx_registry_namespace_t *ns,
                      "the watch ended with error %V: %V", &code, &message);
     *p = '\0';
 
-    ngx_registry_namespace_fail(ns, (char *) cause);
+    if (!ngx_registry_json_is(ngx_registry_json_get(object, "code"), "429")) {
+        ngx_registry_namespace_fail(ns, (char *) cause);
+        return;
+    }
+
+    seconds = ngx_registry_rest_text(ngx_registry_json_get(object, "details"),
+                                     "retryAfterSeconds");
+
+    ngx_registry_namespace_put_off(ns, ngx_registry_kubernetes_delay(seconds),
+                                   (char *) cause);
 }
 
 
@@ -509,6 +514,7 @@ ngx_registry_namespace_watched(ngx_registry_curl_request_t *r,
         ngx_registry_namespace_refused(ns, reply);
 
     } else {
+        ns->put_off = 0;
         ngx_registry_namespace_pause(ns);
     }
 }
@@ -526,18 +532,47 @@ ngx_registry_namespace_refused(ngx_registry_namespace_t *ns,
     /* the watch's version, or the next page's, is too old */
 
     if (reply->status == 410 && ns->pages) {
-        ngx_registry_buf_reset(&ns->version);
-        ngx_registry_namespace_pause(ns);
+        ngx_registry_namespace_restart(ns);
         return;
     }
 
     ngx_registry_rest_cause(cause, reply, &link->registry->token.value);
 
-    if (ngx_registry_rest_outage(reply)) {
+    if (reply->status == 429) {
+        ngx_registry_namespace_put_off(ns,
+                                     ngx_registry_kubernetes_retry_after(reply),
+                                     (char *) cause);
+
+    } else if (ngx_registry_rest_outage(reply)) {
         ngx_registry_link_failed(link, "%s", cause);
 
     } else {
         ngx_registry_namespace_fail(ns, (char *) cause);
+    }
+}
+
+
+/*
+ * The same request is made again after the delay, since a listing would add
+ * to the server's load.  But feeds cannot pass for current for long.
+ */
+
+static void
+ngx_registry_namespace_put_off(ngx_registry_namespace_t *ns, ngx_msec_t delay,
+    const char *cause)
+{
+    ngx_registry_link_t  *link;
+
+    link = ngx_registry_client_link(ns->client);
+
+    ngx_registry_curl_cancel(&ns->request);
+    ngx_registry_timer_set(&ns->timer,
+                           delay + (ngx_msec_t) ngx_random() % (delay / 4));
+
+    ns->put_off += delay;
+
+    if (ns->put_off > link->registry->session_timeout / 2) {
+        ngx_registry_namespace_fail(ns, cause);
     }
 }
 
@@ -552,22 +587,5 @@ ngx_registry_namespace_fail(ngx_registry_namespace_t *ns, const char *cause)
     ngx_registry_namespace_each(q, ns) {
         ngx_registry_feed_failed(ngx_registry_namespace_member(q)->feed, "%s",
                                  cause);
-    }
-}
-
-
-static const char *
-ngx_registry_namespace_parse(ngx_registry_json_doc_t *doc, ngx_str_t *text)
-{
-    switch (ngx_registry_json_parse(doc, text)) {
-
-    case NGX_OK:
-        return NULL;
-
-    case NGX_ERROR:
-        return "out of memory";
-
-    default:
-        return "the reply is no JSON";
     }
 }

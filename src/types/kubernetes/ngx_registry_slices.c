@@ -9,6 +9,9 @@
 
 #define NGX_REGISTRY_SLICES_MAX_SIZE  (256 * 1024 * 1024)
 
+/* each endpoint's item has all the ports, so a small object can get there */
+#define NGX_REGISTRY_SLICE_MAX_SIZE   (64 * 1024 * 1024)
+
 #define ngx_registry_slice_items(slice)                                       \
     ((ngx_registry_item_t **) (slice)->items.data)
 
@@ -28,6 +31,7 @@ static ngx_uint_t ngx_registry_slice_within(ngx_registry_slice_t *slice,
     ngx_registry_feed_t *feed);
 static ngx_registry_item_t *ngx_registry_slice_find(ngx_registry_slice_t *slice,
     ngx_registry_item_t *item);
+static void ngx_registry_slice_empty(ngx_registry_slice_t *slice);
 
 
 void
@@ -90,7 +94,8 @@ ngx_registry_slices_take(ngx_registry_slices_t *slices,
 
 const char *
 ngx_registry_slices_add(ngx_registry_slices_t *slices, ngx_str_t *name_space,
-    ngx_registry_json_t *object, ngx_registry_slice_t **added)
+    ngx_registry_json_t *object, ngx_uint_t large,
+    ngx_registry_slice_t **added)
 {
     uint64_t                  hash;
     ngx_int_t                 rc;
@@ -104,7 +109,15 @@ ngx_registry_slices_add(ngx_registry_slices_t *slices, ngx_str_t *name_space,
     }
 
     ngx_registry_rest_out_init(&out, ngx_registry_slice_keep, slice);
-    rc = ngx_registry_kubernetes_read(&out, name_space, object);
+
+    rc = large ? ngx_registry_kubernetes_read_large(&out, name_space, object)
+               : ngx_registry_kubernetes_read(&out, name_space, object);
+
+    if (slice->size > NGX_REGISTRY_SLICE_MAX_SIZE) {
+        ngx_registry_slice_empty(slice);
+        rc = ngx_registry_kubernetes_read_large(&out, name_space, object);
+    }
+
     ngx_registry_rest_out_free(&out);
 
     hash = ngx_registry_hash_bytes(slice->name.data, slice->name.len, 0);
@@ -153,7 +166,7 @@ ngx_registry_slice_create(ngx_registry_json_t *object)
         return NULL;
     }
 
-    ngx_registry_buf_init(&slice->items, NGX_REGISTRY_SLICES_MAX_SIZE);
+    ngx_registry_buf_init(&slice->items, NGX_REGISTRY_SLICE_MAX_SIZE);
 
     slice->size = size;
     slice->name.data = (u_char *) (slice + 1);
@@ -178,7 +191,7 @@ ngx_registry_slice_keep(void *data, ngx_registry_item_t *item)
     size = sizeof(ngx_registry_item_t) + item->key.len + item->value.len;
     slice->size += size;
 
-    if (slice->size > NGX_REGISTRY_SLICES_MAX_SIZE) {
+    if (slice->size > NGX_REGISTRY_SLICE_MAX_SIZE) {
         return NGX_ERROR;
     }
 
@@ -192,7 +205,10 @@ ngx_registry_slice_keep(void *data, ngx_registry_item_t *item)
     copy->key.data = (u_char *) (copy + 1);
     copy->value.data = ngx_cpymem(copy->key.data, item->key.data,
                                   item->key.len);
-    ngx_memcpy(copy->value.data, item->value.data, item->value.len);
+
+    if (item->value.len) {
+        ngx_memcpy(copy->value.data, item->value.data, item->value.len);
+    }
 
     if (ngx_registry_buf_append(&slice->items, &copy,
                                 sizeof(ngx_registry_item_t *))
@@ -359,16 +375,23 @@ ngx_registry_slice_find(ngx_registry_slice_t *slice, ngx_registry_item_t *item)
 void
 ngx_registry_slice_free(ngx_registry_slice_t *slice)
 {
-    ngx_uint_t  i;
-
-    if (slice == NULL) {
-        return;
+    if (slice) {
+        ngx_registry_slice_empty(slice);
+        ngx_free(slice);
     }
+}
+
+
+static void
+ngx_registry_slice_empty(ngx_registry_slice_t *slice)
+{
+    ngx_uint_t  i;
 
     for (i = 0; i < ngx_registry_slice_count(slice); i++) {
         ngx_free(ngx_registry_slice_items(slice)[i]);
     }
 
     ngx_registry_buf_free(&slice->items);
-    ngx_free(slice);
+
+    slice->size = sizeof(ngx_registry_slice_t) + slice->name.len;
 }

@@ -41,9 +41,12 @@ void ngx_registry_slices_clear(ngx_registry_slices_t *slices);
 ngx_registry_slice_t *ngx_registry_slices_take(ngx_registry_slices_t *slices,
     ngx_registry_json_t *object);
 
-/* returns NULL, or else why the object was not added */
+/*
+ * Returns NULL, or else why the object was not added.  One that is "large",
+ * or turns out to be, makes a single item.
+ */
 const char *ngx_registry_slices_add(ngx_registry_slices_t *slices,
-    ngx_str_t *name_space, ngx_registry_json_t *object,
+    ngx_str_t *name_space, ngx_registry_json_t *object, ngx_uint_t large,
     ngx_registry_slice_t **added);
 
 /* these two report what lies below the feed's path; a slice may be NULL */

@@ -8,16 +8,19 @@ use v5.36;
 use parent 'Test::Registry::Daemon';
 
 use Exporter qw(import);
+use IO::Socket::SSL;
 
 use Test::Registry::CA qw(ca);
 use Test::Registry::Daemon qw(installed);
 use Test::Registry::Etcd qw(etcd);
 use Test::Registry::Files qw(read_file temp_dir write_file);
+use Test::Registry::Wait qw(wait_until);
 
 our @EXPORT_OK = qw(kubernetes);
 
 my $ROOT_TOKEN = 'root-token';
 my $RBAC = '/apis/rbac.authorization.k8s.io/v1';
+my $FLOW = '/apis/flowcontrol.apiserver.k8s.io/v1';
 
 my %COLLECTIONS = (
     ServiceAccount => '/api/v1/namespaces/%s/serviceaccounts',
@@ -113,6 +116,63 @@ sub token ($self, $namespace, $account, $name) {
 
 sub revoke ($self, $namespace, $name) {
     return $self->call(DELETE => "/api/v1/namespaces/$namespace/secrets/$name");
+}
+
+# Puts a service account in the smallest priority level, which runs a request
+# at a time, and fills that with one whose body does not come.
+sub throttle ($self, $namespace, $account, $token) {
+    my $name = { name => 'throttled' };
+
+    $self->call(POST => "$FLOW/prioritylevelconfigurations", {
+        metadata => $name,
+        spec     => { type => 'Limited', limited => {
+            nominalConcurrencyShares => 0,
+            borrowingLimitPercent    => 0,
+            limitResponse            => { type => 'Reject' },
+        } },
+    });
+
+    $self->call(POST => "$FLOW/flowschemas", {
+        metadata => $name,
+        spec     => { priorityLevelConfiguration => $name, rules => [ {
+            subjects => [ {
+                kind           => 'ServiceAccount',
+                serviceAccount => { namespace => $namespace, name => $account },
+            } ],
+            resourceRules => [ {
+                clusterScope => \1,
+                map { $_ => ['*'] } qw(verbs apiGroups resources namespaces),
+            } ],
+        } ] },
+    });
+
+    return wait_until 'the level is full', sub {
+        my $socket = IO::Socket::SSL->new(
+            PeerAddr => $self->address, $self->tls->%*) or return;
+
+        print {$socket} map {"$_\r\n"}
+            'POST /apis/authentication.k8s.io/v1/selfsubjectreviews HTTP/1.1',
+            'Host: 127.0.0.1', "Authorization: Bearer $token",
+            'Content-Length: 2', '';
+
+        push $self->{unfinished}->@*, $socket;
+
+        return $self->rejected >= 3;
+    };
+}
+
+sub unthrottle ($self) {
+    delete $self->{unfinished};
+
+    return $self->call(DELETE => "$FLOW/flowschemas/throttled");
+}
+
+# How many requests throttle() has turned away.
+sub rejected ($self) {
+    my ($count) = $self->call(GET => '/metrics')
+        =~ /^apiserver_flowcontrol_rejected_requests.*throttled.* (\d+)$/m;
+
+    return $count // 0;
 }
 
 sub _slices ($namespace) {
