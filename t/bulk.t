@@ -96,7 +96,7 @@ scenario 'entries of many addresses under long keys' => sub {
     eventually $count, 14_000, 'every address is a member';
     $nginx->logs(qr/abridged/, 'the log says that the keys are abridged');
 
-    # The copies of the keys alone would take 53; a sanitizer keeps what is freed.
+    # Copies of the keys alone would take 53. A sanitizer keeps what is freed.
 
     SKIP: {
         skip 'under a sanitizer', 1

@@ -10,8 +10,8 @@ my $COUNT = 800_000;
 my $etcd = etcd();
 my @live = backends(2)->addresses;
 
-sub addresses ($port) {
-    return map { join('.', 127, unpack 'xC3', pack 'N', 65_536 + $_) . ":$port" }
+sub addresses () {
+    return map { join('.', 127, unpack 'xC3', pack 'N', 65_536 + $_) . ':9' }
         1 .. $COUNT;
 }
 
@@ -48,8 +48,9 @@ sub has_all ($nginx, $count = $COUNT) {
 sub unharmed ($nginx, $traffic, $mark) {
     $traffic->none_failed('the leader gets every request');
 
-    is_deeply [ $nginx->log_lines(qr/"main" (?:is susp|is disc|failed)/, $mark) ],
-        [], 'etcd is never doubted';
+    my $doubt = qr/"main" (?:is suspended|is disconnected|failed)/;
+
+    is_deeply [ $nginx->log_lines($doubt, $mark) ], [], 'etcd is never doubted';
 
     return;
 }
@@ -59,7 +60,7 @@ scenario 'a file of 800,000 lines, and its snapshot' => sub {
     my $nginx = beside_a_leader($file)->listed->listed('huge');
     my $traffic = $nginx->traffic;
 
-    write_file($file, join "\n", addresses(9));
+    write_file($file, join "\n", addresses());
     has_all($nginx);
 
     wait_until 'it is saved', sub {
@@ -69,7 +70,7 @@ scenario 'a file of 800,000 lines, and its snapshot' => sub {
     unharmed($nginx, $traffic, 0);
 
     cmp_ok length $nginx->error_log, '<', 1_000_000, 'bytes of log';
-    cmp_ok megabytes($nginx), '<', 520, 'megabytes in the watcher';
+    cmp_ok megabytes($nginx), '<', 480, 'megabytes in the watcher';
     note megabytes($nginx), ' MB';
 
     $nginx->stop;
@@ -82,7 +83,8 @@ scenario 'a file of 800,000 lines, and its snapshot' => sub {
     $traffic = $nginx->traffic;
 
     has_all($nginx);
-    ok $nginx->upstream('huge')->{watches}[0]{from_snapshot}, 'from the snapshot';
+    ok $nginx->upstream('huge')->{watches}[0]{from_snapshot},
+        'from the snapshot';
 
     write_file($file, qq(["127.0.0.1:9"]));
     has_all($nginx, 1);
@@ -95,7 +97,7 @@ scenario 'a JSON array of as many' => sub {
     my $nginx = beside_a_leader($file)->listed->listed('huge');
     my $traffic = $nginx->traffic;
 
-    write_file($file, '["' . join('","', addresses(9)) . '"]');
+    write_file($file, '["' . join('","', addresses()) . '"]');
     has_all($nginx);
 
     unharmed($nginx, $traffic, 0);
