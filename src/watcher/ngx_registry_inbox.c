@@ -53,6 +53,8 @@ typedef struct {
 static void ngx_registry_items_close(ngx_registry_items_t *items);
 static void ngx_registry_inbox_supersede(ngx_registry_watch_ctx_t *wctx,
     ngx_registry_feed_ctx_t *fctx);
+static ngx_registry_input_t *ngx_registry_input_run(
+    ngx_registry_feed_ctx_t *fctx, ngx_registry_tap_t *tap);
 static ngx_registry_input_t *ngx_registry_input_add(
     ngx_registry_feed_ctx_t *fctx, ngx_registry_tap_t *tap);
 static ngx_int_t ngx_registry_input_list(ngx_registry_watch_ctx_t *wctx,
@@ -197,7 +199,6 @@ ngx_registry_inbox_event(ngx_registry_feed_ctx_t *fctx,
 {
     u_char                 kind;
     ngx_uint_t             i;
-    ngx_queue_t           *inbox;
     ngx_registry_tap_t    *taps;
     ngx_registry_input_t  *input;
 
@@ -205,17 +206,7 @@ ngx_registry_inbox_event(ngx_registry_feed_ctx_t *fctx,
     taps = fctx->taps.elts;
 
     for (i = 0; i < fctx->taps.nelts; i++) {
-        inbox = &taps[i].wctx->inbox;
-
-        input = ngx_queue_empty(inbox)
-                ? NULL : ngx_registry_input_at(ngx_queue_last(inbox));
-
-        if (input == NULL || input->listing || input->fctx != fctx
-            || input->flags != taps[i].flags
-            || input->pauses != taps[i].wctx->pauses)
-        {
-            input = ngx_registry_input_add(fctx, &taps[i]);
-        }
+        input = ngx_registry_input_run(fctx, &taps[i]);
 
         if (input == NULL
             || ngx_registry_buf_append(&input->removals, &kind, 1) != NGX_OK
@@ -226,6 +217,27 @@ ngx_registry_inbox_event(ngx_registry_feed_ctx_t *fctx,
     }
 
     return NULL;
+}
+
+
+/* the run of events that the next one continues, or a new one */
+
+static ngx_registry_input_t *
+ngx_registry_input_run(ngx_registry_feed_ctx_t *fctx, ngx_registry_tap_t *tap)
+{
+    ngx_registry_input_t  *input;
+
+    if (!ngx_queue_empty(&tap->wctx->inbox)) {
+        input = ngx_registry_input_at(ngx_queue_last(&tap->wctx->inbox));
+
+        if (input->listing == NULL && input->fctx == fctx
+            && input->flags == tap->flags && input->pauses == tap->wctx->pauses)
+        {
+            return input;
+        }
+    }
+
+    return ngx_registry_input_add(fctx, tap);
 }
 
 
@@ -257,10 +269,12 @@ ngx_int_t
 ngx_registry_inbox_apply(ngx_registry_watch_ctx_t *wctx)
 {
     ngx_int_t              rc;
+    ngx_queue_t           *q, *next;
     ngx_registry_input_t  *input;
 
-    while (!ngx_queue_empty(&wctx->batch)) {
-        input = ngx_registry_input_at(ngx_queue_head(&wctx->batch));
+    for (q = ngx_queue_head(&wctx->batch); q != &wctx->batch; q = next) {
+        next = ngx_queue_next(q);
+        input = ngx_registry_input_at(q);
 
         rc = input->listing ? ngx_registry_input_list(wctx, input)
                             : ngx_registry_input_events(wctx, input);
