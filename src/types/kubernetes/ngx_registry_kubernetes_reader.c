@@ -342,9 +342,8 @@ static void
 ngx_registry_kubernetes_string(ngx_registry_kubernetes_reader_t *r,
     const u_char *p, size_t len)
 {
-    u_char     *end;
-    ngx_str_t   text;
-    u_char      digest[16 + 1];
+    ngx_str_t  text;
+    char       digest[16 + sizeof("\"")];
 
     text.data = r->stream.clipped ? r->stream.string.data + 1 : (u_char *) p;
     text.len = r->stream.clipped ? r->stream.string.len - 1 : len;
@@ -355,10 +354,11 @@ ngx_registry_kubernetes_string(ngx_registry_kubernetes_reader_t *r,
     /* the digest goes before the closing quote */
 
     if (r->stream.clipped && !r->text.failed) {
-        end = ngx_sprintf(digest, "%016xL\"", r->stream.digest);
+        (void) snprintf(digest, sizeof(digest), "%016llx\"",
+                        (unsigned long long) r->stream.digest);
 
         r->text.len--;
-        ngx_registry_buf_append(&r->text, digest, end - digest);
+        ngx_registry_buf_append(&r->text, digest, sizeof(digest) - 1);
     }
 }
 
