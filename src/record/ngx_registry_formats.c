@@ -151,7 +151,7 @@ const ngx_registry_layout_t  ngx_registry_layouts[] = {
     { .formats = NGX_REGISTRY_FORMAT_NACOS|NGX_REGISTRY_FORMAT_DUBBO,
       .all = ngx_registry_paths("ip"),
       .any = ngx_registry_paths("clusterName", "instanceId", "serviceName",
-                                "ephemeral", "marked"),
+                                "ephemeral"),
       .none = ngx_registry_usual_states,
       .sources = ngx_registry_sources(
           ngx_registry_field("ip", .port = "port",
@@ -322,13 +322,20 @@ const ngx_registry_layout_t  ngx_registry_layouts[] = {
     { .formats = NGX_REGISTRY_FORMAT_APISIX,
       .all = ngx_registry_paths("nodes"),
       .any = ngx_registry_paths("type", "hash_on", "pass_host"),
-      .none = ngx_registry_usual_addresses,
+      .none = ngx_registry_paths("host", "address", "addr", "ip", "hostname",
+                                 "endpoint", "url", "endpoints", "servers",
+                                 "members", "instances", "hosts"),
       .list = ngx_registry_paths("nodes"),
       .labels = ngx_registry_usual_labels,
       .ranked = 1 },
 
+    /* a route's "host" and "hosts" are the names that it answers to */
+
     { .formats = NGX_REGISTRY_FORMAT_APISIX,
       .all = ngx_registry_paths("upstream.nodes"),
+      .none = ngx_registry_paths("port", "ports", "address", "addr", "ip",
+                                 "hostname", "endpoint", "url", "endpoints",
+                                 "servers", "members", "instances", "nodes"),
       .list = ngx_registry_paths("upstream.nodes"),
       .labels = ngx_registry_paths("upstream.labels", "labels"),
       .ranked = 1 },

@@ -210,7 +210,7 @@ ngx_registry_keyed_hbase(ngx_registry_parser_t *rp, ngx_str_t *value)
 static ngx_int_t
 ngx_registry_keyed_hive(ngx_registry_parser_t *rp, ngx_str_t *value)
 {
-    ngx_str_t               rest, name, address;
+    ngx_str_t               rest, name, address, settings;
     ngx_registry_address_t  a;
 
     /* the second is Kyuubi's */
@@ -222,6 +222,17 @@ ngx_registry_keyed_hive(ngx_registry_parser_t *rp, ngx_str_t *value)
     name = ngx_registry_plain_cut(&address, '=');
 
     if (!ngx_registry_plain_among(&name, names)) {
+        return NGX_DECLINED;
+    }
+
+    /* a value that says more than that is a record of its own */
+
+    settings = *value;
+    name = ngx_registry_plain_cut(&settings, '=');
+
+    if (memchr(name.data, ':', name.len)
+        && !ngx_registry_text_same(value, &address))
+    {
         return NGX_DECLINED;
     }
 
@@ -275,6 +286,7 @@ ngx_registry_keyed_rpcx(ngx_registry_parser_t *rp, ngx_str_t *value)
     /* a value that holds an address of its own is no query */
 
     if (!ngx_registry_plain_among(&network, networks)
+        || memchr(text.data, ':', text.len) == NULL
         || memchr(name.data, ':', name.len))
     {
         return NGX_DECLINED;
@@ -307,7 +319,7 @@ ngx_registry_keyed_rpcx_pair(ngx_registry_parser_t *rp, ngx_str_t *name,
 
     /* the server rewrites these each time that it renews its entry */
 
-    static const char *const  rates[] = { "calls", "tps", NULL };
+    static const char *const  rates[] = { "calls", "connections", "tps", NULL };
 
     if (ngx_registry_text_is(name, "state")) {
         s = ngx_registry_state_find(ngx_registry_state_words, value);

@@ -33,6 +33,9 @@ static ngx_int_t ngx_registry_layout_list(ngx_registry_parser_t *rp,
     ngx_registry_json_t *list, ngx_uint_t depth, ngx_uint_t ranked);
 static ngx_int_t ngx_registry_layout_weights(ngx_registry_parser_t *rp,
     ngx_registry_json_t *map);
+static ngx_uint_t ngx_registry_layout_ranked(ngx_registry_object_t *o);
+static ngx_uint_t ngx_registry_layout_outranked(ngx_registry_parser_t *rp,
+    ngx_registry_object_t *o);
 static int64_t ngx_registry_layout_priority(ngx_registry_json_t *node);
 static ngx_int_t ngx_registry_layout_object(ngx_registry_parser_t *rp,
     ngx_registry_json_t *node, ngx_uint_t depth);
@@ -156,6 +159,8 @@ ngx_registry_layout_list(ngx_registry_parser_t *rp, ngx_registry_json_t *list,
     outer = rp->priority;
 
     if (ranked || rp->formats == NGX_REGISTRY_FORMAT_APISIX) {
+        rp->priority = 0;
+
         for (node = list->child; node; node = node->next) {
             priority = ngx_registry_layout_priority(node);
             rp->priority = ngx_max(rp->priority, priority);
@@ -192,6 +197,43 @@ ngx_registry_layout_weights(ngx_registry_parser_t *rp, ngx_registry_json_t *map)
     }
 
     return rc;
+}
+
+
+/* in anybody else's record, a "priority" may run either way, or be no rank */
+
+static ngx_uint_t
+ngx_registry_layout_ranked(ngx_registry_object_t *o)
+{
+    ngx_registry_json_t  *type;
+
+    static const char *const  types[] = {
+        "roundrobin", "chash", "ewma", "least_conn", NULL
+    };
+
+    if (!o->layout->ranked) {
+        return 0;
+    }
+
+    type = ngx_registry_json_get(o->node, "type");
+
+    return type == NULL || ngx_registry_plain_among(&type->text, types);
+}
+
+
+/* outside APISIX's lists, its node is known by the fields that it must have */
+
+static ngx_uint_t
+ngx_registry_layout_outranked(ngx_registry_parser_t *rp,
+    ngx_registry_object_t *o)
+{
+    if (ngx_registry_layout_priority(o->node) >= ngx_max(rp->priority, 0)) {
+        return 0;
+    }
+
+    return rp->priority >= 0 || rp->formats == NGX_REGISTRY_FORMAT_APISIX
+           || (ngx_registry_layout_has(o, "host")
+               && ngx_registry_layout_has(o, "weight"));
 }
 
 
@@ -252,7 +294,7 @@ ngx_registry_layout_object(ngx_registry_parser_t *rp, ngx_registry_json_t *node,
 
     if (list && list->type == NGX_REGISTRY_JSON_ARRAY) {
         rc = ngx_registry_layout_list(rp, list, ngx_registry_in_list,
-                                      o.layout->ranked);
+                                      ngx_registry_layout_ranked(&o));
 
     } else if (list && list->type == NGX_REGISTRY_JSON_OBJECT
                && (o.layout->formats & NGX_REGISTRY_FORMAT_APISIX)
@@ -522,7 +564,7 @@ ngx_registry_layout_switches(ngx_registry_parser_t *rp,
     }
 
     if ((o->layout->formats & rp->formats & NGX_REGISTRY_FORMAT_APISIX)
-        && ngx_registry_layout_priority(o->node) < rp->priority)
+        && ngx_registry_layout_outranked(rp, o))
     {
         ngx_registry_parser_state(rp, NGX_REGISTRY_BACKUP);
     }

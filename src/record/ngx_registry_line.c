@@ -32,6 +32,7 @@ static ngx_uint_t ngx_registry_line_continues(ngx_str_t *word,
 static ngx_uint_t ngx_registry_line_skip(ngx_str_t *rest);
 static ngx_str_t ngx_registry_line_word(ngx_str_t *rest);
 static size_t ngx_registry_line_quoted(u_char *p, u_char *last);
+static size_t ngx_registry_line_user(u_char *p, u_char *last);
 static void ngx_registry_line_unquote(ngx_str_t *text);
 static ngx_uint_t ngx_registry_line_separates(u_char *p, u_char *last,
     ngx_uint_t colon, ngx_uint_t text);
@@ -232,14 +233,11 @@ ngx_registry_line_parameter(ngx_registry_parser_t *rp, ngx_str_t *word)
         ngx_registry_parser_state(rp, s->state);
     }
 
-    /* "down=1" is the state "down", but "enabled=1" is metadata as well */
+    /* a switch is metadata as well, for the sake of "match=down=0" */
 
-    if (ngx_registry_state_switch(rp, &name, &value, 1) != NGX_OK
-        || ngx_registry_state_find(ngx_registry_state_words, &name)->state
-           == NGX_REGISTRY_UP)
-    {
-        ngx_registry_meta_add(&rp->meta, &name, &value);
-    }
+    (void) ngx_registry_state_switch(rp, &name, &value, 1);
+
+    ngx_registry_meta_add(&rp->meta, &name, &value);
 }
 
 
@@ -342,6 +340,10 @@ ngx_registry_line_word(ngx_str_t *rest)
         colon |= (c == ':');
         slashes += (c == '/');
         text |= (c == '=' || c == '?' || slashes > 2);
+
+        if (c == '/' && slashes == 2 && !text) {
+            word.len += ngx_registry_line_user(&word.data[word.len], last);
+        }
     }
 
     rest->data += word.len;
@@ -367,6 +369,29 @@ ngx_registry_line_quoted(u_char *p, u_char *last)
     }
 
     return 0;
+}
+
+
+/* how far it is from a URL's "//" to the "@" after its password, or 0 */
+
+static size_t
+ngx_registry_line_user(u_char *p, u_char *last)
+{
+    size_t   n;
+    u_char  *end;
+
+    n = 0;
+
+    for (end = p + 1;
+         end < last && *end != '/' && !ngx_registry_plain_space(*end);
+         end++)
+    {
+        if (*end == '@') {
+            n = end - p;
+        }
+    }
+
+    return n;
 }
 
 

@@ -100,7 +100,7 @@ typedef struct {
     ngx_registry_address_t           address;
     ngx_uint_t                       rank;     /* 0: none was offered */
 
-    /* as in APISIX, a member of a lower priority is a backup */
+    /* the highest in a list of APISIX's nodes, but at least 0; else -1 */
     int64_t                          priority;
 
     /* the fields that the watch's parameters name; they are no metadata */
@@ -198,7 +198,7 @@ typedef struct {
     /* every field that is not omitted is metadata */
     unsigned                         open:1;
 
-    /* only the members of the list's highest priority are no backups */
+    /* if its "type" is APISIX's, those of a lower priority are backups */
     unsigned                         ranked:1;
 
     /* other producers' records can look like it */

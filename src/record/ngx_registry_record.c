@@ -65,7 +65,7 @@ ngx_registry_record_parse(ngx_registry_record_conf_t *conf, ngx_str_t *key,
     rp.handler = handler;
     rp.data = data;
     rp.reported = 0;
-    rp.priority = 0;
+    rp.priority = -1;
     rp.meta.len = 0;
     rp.meta.pairs = 0;
 

@@ -11,6 +11,7 @@
 
 
 static ngx_uint_t ngx_registry_state_is(ngx_str_t *text, const char *word);
+static ngx_uint_t ngx_registry_state_slip(ngx_str_t *text, const char *word);
 
 
 const ngx_registry_state_word_t  ngx_registry_state_words[] = {
@@ -165,11 +166,39 @@ ngx_registry_state_switch(ngx_registry_parser_t *rp, ngx_str_t *name,
         return NGX_OK;
     }
 
-    /* a slip must not leave a server on; "backup" can also be a noun */
+    /* a slip must not leave a server on, but "disable=ipv6" is no switch */
 
-    if (strict && switches[i].state == NGX_REGISTRY_DOWN) {
+    if (strict && switches[i].state == NGX_REGISTRY_DOWN
+        && ngx_registry_state_slip(text, switches[i].when ? "true" : "false"))
+    {
         rp->endpoint.reason = NGX_REGISTRY_BAD_VALUE;
     }
 
     return NGX_DECLINED;
+}
+
+
+/* whether they differ in one place, by two neighbouring letters at most */
+
+static ngx_uint_t
+ngx_registry_state_slip(ngx_str_t *text, const char *word)
+{
+    size_t   m, n;
+    u_char  *p;
+
+    p = text->data;
+    m = text->len;
+    n = ngx_strlen(word);
+
+    for ( /* void */ ; m && n && ngx_tolower(*p) == *word; m--, n--) {
+        p++;
+        word++;
+    }
+
+    while (m && n && ngx_tolower(p[m - 1]) == word[n - 1]) {
+        m--;
+        n--;
+    }
+
+    return m <= 2 && n <= 2;
 }

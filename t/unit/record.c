@@ -138,7 +138,7 @@ test_parameters_of_nginx(void **state)
           "no_port a.test {service=_http._tcp}");
     reads("server \"h:80\" \"weight=2\" drain;", "h:80 draining weight=2");
     reads("h:80 weight='2' down='YES' note='a; b' 'x=c d' y=''",
-          "h:80 down weight=2 {note=a; b} {x=c d} {y=}");
+          "h:80 down weight=2 {down=YES} {note=a; b} {x=c d} {y=}");
     reads("a:1 note='x\nb:2 note='y'", "a:1 {note=\"x}; b:2 {note=y}");
 }
 
@@ -162,6 +162,7 @@ test_where_a_server_ends(void **state)
     reads("a:1 tags=x;y,z:1 down", "a:1 down {tags=x;y,z:1}");
     reads("a:1 peers=b:2;c:3", "a:1 {peers=b:2;c:3}");
     reads("http://a:1/x;id=b:2", "a:1");
+    reads("http://u:p,q;r@a:1,http://u:@,s@b:2/", "a:1; b:2");
     reads("10.0.0.1,8080", "bad_address", .conf.default_port = 90);
     reads("10.0.0.1;8080", "bad_address", .conf.default_port = 90);
 }
@@ -170,7 +171,7 @@ test_where_a_server_ends(void **state)
 static void
 test_switches(void **state)
 {
-    char        value[128];
+    char        value[128], expected[128];
     ngx_uint_t  i;
 
     static const char *const  flags[][2] = {
@@ -182,7 +183,11 @@ test_switches(void **state)
         (void) snprintf(value, sizeof(value),
                         "a:1 down=%s backup=%s\nb:2 down=%s backup=%s",
                         flags[i][0], flags[i][1], flags[i][1], flags[i][0]);
-        reads(value, "a:1 down; b:2 backup");
+        (void) snprintf(expected, sizeof(expected),
+                        "a:1 down {down=%s} {backup=%s}; "
+                        "b:2 backup {down=%s} {backup=%s}",
+                        flags[i][0], flags[i][1], flags[i][1], flags[i][0]);
+        reads(value, expected);
 
         (void) snprintf(value, sizeof(value),
                         "[{'addr':'a:1','Enabled':' %s'},"
@@ -191,13 +196,18 @@ test_switches(void **state)
         reads(value, "a:1; b:2 down");
     }
 
-    reads("h:1 drain=1", "h:1 draining");
-    reads("h:1 disabled=yes", "h:1 down");
+    reads("h:1 drain=1", "h:1 draining {drain=1}");
+    reads("h:1 disabled=yes", "h:1 down {disabled=yes}");
     reads("h:1 enabled=no", "h:1 down {enabled=no}");
     reads("h:1 status=offline", "h:1 down {status=offline}");
     reads("h:1 backup=nightly", "h:1 {backup=nightly}");
     reads("h:1 down=ture", "bad_value h:1 {down=ture}");
     reads("{'addr':'h:1','enabled':'flase'}", "bad_value h:1");
+    reads("h:1 enabled=Fals", "bad_value h:1 {enabled=Fals}");
+    reads("h:1 enabled=ture", "h:1 {enabled=ture}");
+    reads("h:1 disable=ipv6 healthy=/up", "h:1 {disable=ipv6} {healthy=/up}");
+    reads("{'addr':'h:1','enable':'gzip','disabled':'none','healthy':0.97}",
+          "h:1 {enable=gzip}");
     reads("{'addr':'h:1','enable':false}", "h:1 down {enable=false}");
     reads("{'addr':'h:1','healthy':'OK'}", "h:1");
     reads("{'addr':'h:1','healthy':'critical'}", "h:1 down");

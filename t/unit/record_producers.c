@@ -64,7 +64,8 @@ test_nacos(void **state)
           "h:1 {clusterName=c}");
     reads("{'ip':'h','port':1,'instanceId':'a','valid':false,'healthy':true}",
           "h:1");
-    reads("{'ip':'h','port':1,'marked':false,'valid':'0'}", "h:1 down");
+    reads("{'ip':'h','port':1,'instanceId':'a','valid':'0'}", "h:1 down");
+    reads("{'ip':'h','port':1,'marked':true}", "h:1 {marked=true}");
     reads("{'ip':'h','port':1,'ephemeral':true,'metadata':{'protocol':'tri'}}",
           "h:1 {protocol=tri}", with(endpoint, "tri"), as("dubbo"));
 }
@@ -237,6 +238,8 @@ test_rpcx(void **state)
     reads_at("/r/S/tcp@h:1", "", "h:1", with(endpoint, "tcp"));
     reads_at("/r/S/tcp@:1", "", "no_address");
     reads_at("/s/tcp@h:1", "a:2 weight=3", "a:2 weight=3");
+    reads_at("/r/S/tcp@h:1", "connections=0.50", "h:1");
+    reads_at("/s/http@h", "a", "a:80", .conf.default_port = 80);
     reads_at("/s/root@h:22", "", "bad_address");
 }
 
@@ -259,6 +262,7 @@ test_solr_hbase_and_hive(void **state)
 
     reads_at("/hs2/serverUri=h:1;version=4.0.1;sequence=0000000001", "h:1",
              "h:1 {version=4.0.1} {sequence=0000000001}");
+    reads_at("/s/serverUri=h:1", "b:2 weight=3", "b:2 weight=3");
     reads_at("/kyuubi/serviceUri=h:1;version=1.9.0", "a.mode=http;a.password=x",
              "h:1 {version=1.9.0} {a.mode=http}");
 }
@@ -304,6 +308,14 @@ test_apisix(void **state)
     reads(ranked, "a:1 {priority=5}; b:2");
     reads("{'host':'a','port':1,'priority':-1}", "a:1 {priority=-1}",
           as("json"));
+    reads("{'host':'a','port':1,'weight':1,'priority':-1}",
+          "a:1 backup weight=1 {priority=-1}");
+    reads("{'addr':'a:1','priority':-1}", "a:1 {priority=-1}");
+    reads("{'type':'web','nodes':[{'addr':'a:1','priority':1},{'addr':'b:2'}]}",
+          "a:1 {priority=1}; b:2");
+    reads("{'type':'web','servers':['a:1'],'nodes':1}", "a:1");
+    reads("{'host':'a','port':1,'upstream':{'nodes':['db:2']}}",
+          "a:1 {upstream.nodes.0=db:2}");
 }
 
 
