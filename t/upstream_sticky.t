@@ -113,6 +113,29 @@ scenario 'routes from records' => sub {
     }
 };
 
+scenario 'a route that several members have' => sub {
+    $etcd->put("/shared/$_", "$live[$_] route=shop") for 0 .. 2;
+
+    my $front = front('http', $etcd,
+        { api => 'registry_watch main /shared; sticky cookie id;' });
+
+    $front->answers_are('api', [ @live[ 0 .. 2 ] ], 'all serve');
+
+    for (0 .. 2) {
+        my $reply = http_get($front->port('api'), '/');
+        my ($id) = $reply->{headers}{'set-cookie'} =~ /^id=(\w+)/;
+
+        is session($front, 'api', $id), $reply->{who}, 'a session stays';
+    }
+
+    $etcd->del("/shared/$_") for 1, 2;
+    $etcd->put('/shared/3', $live[3]);
+    $front->answers_are('api', [ @live[ 0, 3 ] ], 'one is left with it');
+
+    is session($front, 'api', $_), $live[0], "and answers to $_"
+        for 'shop', md5_hex($live[0]);
+};
+
 scenario 'learn' => sub {
     $etcd->put("/learn/$_", $live[$_]) for 0 .. 2;
 

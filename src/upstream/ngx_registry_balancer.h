@@ -47,6 +47,7 @@ typedef struct {
     ngx_registry_hash_t            services;   /* by name */
     ngx_registry_hash_t            peers;      /* by service and address */
     ngx_registry_hash_t            routes;     /* by the id of "sticky" */
+    ngx_registry_hash_t            own_routes; /* by that from a record */
 
     /* work that is left for the next slice */
     ngx_event_t                    resume;

@@ -175,6 +175,10 @@ ngx_registry_peer_release(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer)
         ngx_registry_hash_remove(&b->routes, &peer->by_route);
     }
 
+    if (peer->own_route.len) {
+        ngx_registry_hash_remove(&b->own_routes, &peer->by_own_route);
+    }
+
     if (peer->counts) {
         ngx_registry_stats_release(b->stats, peer->counts);
     }
@@ -204,25 +208,57 @@ ngx_registry_peer_reroute(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer,
     route = ngx_registry_meta_find(ngx_registry_row_meta(row),
                                    NGX_REGISTRY_META_ROUTE);
 
-    if (ngx_registry_peer_is_route(&route)) {
-        ngx_memcpy(peer->route.data, route.data, route.len);
-        peer->route.len = route.len;
-        peer->own_route = 1;
+    if (peer->own_route.len) {
+        ngx_registry_hash_remove(&b->own_routes, &peer->by_own_route);
+        peer->own_route.len = 0;
+    }
 
-    } else if (peer->own_route) {
-        ngx_registry_peer_set_route(peer, peer->route.data);
-        peer->own_route = 0;
-
-    } else {
+    if (!ngx_registry_peer_is_route(&route)) {
         return;
     }
 
-    hash = ngx_registry_hash_bytes(peer->route.data, peer->route.len, 0);
+    hash = ngx_registry_own_route_hash(peer->service, &route);
 
-    /* a table that has held the node takes it back without fail */
+    if (ngx_registry_hash_insert(&b->own_routes, &peer->by_own_route, hash)
+        == NGX_OK)
+    {
+        ngx_memcpy(peer->own_route.data, route.data, route.len);
+        peer->own_route.len = route.len;
+    }
+}
 
-    ngx_registry_hash_remove(&b->routes, &peer->by_route);
-    (void) ngx_registry_hash_insert(&b->routes, &peer->by_route, hash);
+
+/* a route that several have would bring all of their sessions to one */
+
+ngx_str_t *
+ngx_registry_peer_sid(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer)
+{
+    ngx_str_t                 *own;
+    ngx_registry_peer_t       *other;
+    ngx_registry_hash_node_t  *node;
+
+    own = &peer->own_route;
+
+    if (own->len == 0
+        || ngx_registry_hash_first(&b->routes,
+                              ngx_registry_hash_bytes(own->data, own->len, 0)))
+    {
+        return &peer->route;
+    }
+
+    for (node = ngx_registry_hash_first(&b->own_routes,
+                                        peer->by_own_route.hash);
+         node;
+         node = ngx_registry_hash_next(node))
+    {
+        other = ngx_registry_container(node, ngx_registry_peer_t, by_own_route);
+
+        if (other != peer && other->rank != NGX_REGISTRY_RANK_DOWN) {
+            return &peer->route;
+        }
+    }
+
+    return own;
 }
 
 
@@ -240,7 +276,7 @@ ngx_registry_peer_create(ngx_registry_balancer_t *b, ngx_registry_ip_t *ip,
     len = ngx_sock_ntop(&sa.sockaddr, socklen, name, sizeof(name), 1);
 
     peer = ngx_calloc(sizeof(ngx_registry_peer_t) + socklen + len
-                      + (b->native.sticky ? NGX_REGISTRY_ROUTE_LEN : 0),
+                      + (b->native.sticky ? 2 * NGX_REGISTRY_ROUTE_LEN : 0),
                       ngx_cycle->log);
     if (peer == NULL) {
         return NULL;
@@ -262,6 +298,7 @@ ngx_registry_peer_create(ngx_registry_balancer_t *b, ngx_registry_ip_t *ip,
 
     if (b->native.sticky) {
         ngx_registry_peer_set_route(peer, p);
+        peer->own_route.data = p + NGX_REGISTRY_ROUTE_LEN;
     }
 
     return peer;

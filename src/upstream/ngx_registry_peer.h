@@ -70,6 +70,7 @@ struct ngx_registry_peer_s {
     socklen_t                       socklen;
     ngx_str_t                       name;
     ngx_str_t                       route;
+    ngx_str_t                       own_route;  /* from its record */
 
     ngx_queue_t                     idle;
     ngx_queue_t                     sessions;
@@ -83,13 +84,16 @@ struct ngx_registry_peer_s {
 
     unsigned                        backup:1;   /* static, whatever its rank */
     unsigned                        close_removed:1;
-    unsigned                        own_route:1;    /* from its record */
 
     ngx_queue_t                     unplaced;
     ngx_registry_hash_node_t        by_address;
     ngx_registry_hash_node_t        by_route;
+    ngx_registry_hash_node_t        by_own_route;
 };
 
+
+#define ngx_registry_own_route_hash(service, route)                           \
+    ngx_registry_hash_bytes((route)->data, (route)->len, (uintptr_t) (service))
 
 #define ngx_registry_peer_of(c)                                               \
     ngx_registry_container(c, ngx_registry_peer_t, candidate)
@@ -109,9 +113,13 @@ ngx_registry_peer_t *ngx_registry_peer_hold(ngx_registry_balancer_t *b,
 void ngx_registry_peer_release(ngx_registry_balancer_t *b,
     ngx_registry_peer_t *peer);
 
-/* gives it the id for "sticky" that its row asks for, or the usual one */
+/* gives it the second id for "sticky" that its row asks for, or none */
 void ngx_registry_peer_reroute(ngx_registry_balancer_t *b,
     ngx_registry_peer_t *peer, ngx_registry_row_t *row);
+
+/* the id by which a session that starts on the peer finds it again */
+ngx_str_t *ngx_registry_peer_sid(ngx_registry_balancer_t *b,
+    ngx_registry_peer_t *peer);
 
 
 /* members */

@@ -10,7 +10,7 @@
 static ngx_registry_peer_t *ngx_registry_pick_sticky(ngx_registry_request_t *rq,
     ngx_registry_service_t *service, ngx_registry_pick_t *pick);
 static ngx_uint_t ngx_registry_pick_precedes(ngx_registry_peer_t *one,
-    ngx_registry_peer_t *two);
+    ngx_registry_peer_t *two, ngx_registry_pick_t *pick);
 static ngx_registry_peer_t *ngx_registry_pick_only(
     ngx_registry_service_t *service);
 static ngx_uint_t ngx_registry_pick_has_member(
@@ -87,10 +87,24 @@ ngx_registry_pick_sticky(ngx_registry_request_t *rq,
         peer = ngx_registry_container(node, ngx_registry_peer_t, by_route);
 
         if ((peer->service == service || peer->service == NULL)
-            && peer->rank != NGX_REGISTRY_RANK_DOWN
             && ngx_registry_str_eq(&peer->route, route)
-            && (best == NULL || ngx_registry_pick_precedes(peer, best))
-            && ngx_registry_candidate_available(&peer->candidate, pick))
+            && ngx_registry_pick_precedes(peer, best, pick))
+        {
+            best = peer;
+        }
+    }
+
+    hash = ngx_registry_own_route_hash(service, route);
+
+    for (node = ngx_registry_hash_first(&rq->balancer->own_routes, hash);
+         node;
+         node = ngx_registry_hash_next(node))
+    {
+        peer = ngx_registry_container(node, ngx_registry_peer_t, by_own_route);
+
+        if (peer->service == service
+            && ngx_registry_str_eq(&peer->own_route, route)
+            && ngx_registry_pick_precedes(peer, best, pick))
         {
             best = peer;
         }
@@ -103,8 +117,19 @@ ngx_registry_pick_sticky(ngx_registry_request_t *rq,
 /* of the peers that share a route, every worker must choose the same */
 
 static ngx_uint_t
-ngx_registry_pick_precedes(ngx_registry_peer_t *one, ngx_registry_peer_t *two)
+ngx_registry_pick_precedes(ngx_registry_peer_t *one, ngx_registry_peer_t *two,
+    ngx_registry_pick_t *pick)
 {
+    if (one->rank == NGX_REGISTRY_RANK_DOWN
+        || !ngx_registry_candidate_available(&one->candidate, pick))
+    {
+        return 0;
+    }
+
+    if (two == NULL) {
+        return 1;
+    }
+
     if (one->rank != two->rank) {
         return one->rank < two->rank;
     }

@@ -165,7 +165,7 @@ ngx_registry_request_get(ngx_peer_connection_t *pc, void *data)
     pc->sockaddr = peer->sockaddr;
     pc->socklen = peer->socklen;
     pc->name = &peer->name;
-    ngx_registry_native_set_sid(pc, &peer->route);
+    ngx_registry_native_set_sid(pc, ngx_registry_peer_sid(b, peer));
 
     return NGX_OK;
 }
