@@ -147,6 +147,24 @@ scenario 'nginx is stopped in the outage, and started after it' => sub {
     $nginx->answers_are('/', [ @at[ 0 .. 2 ] ], 'all answer');
 };
 
+scenario 'a member that a "down" line takes out is not counted' => sub {
+    my @leases = lease(@at[ 0, 1 ]);
+    my $link = link_to($etcd->url);
+    my $nginx = nginx(
+        main => 'registry main etcd { server ' . $link->url . '; }',
+        http => 'upstream api { registry_watch main /api hold=1h;'
+            . "server $at[0] down; }",
+        server => 'location / { proxy_pass http://api; }',
+    )->listed;
+
+    lose($nginx, $link);
+    regain($nginx, $link);
+    $etcd->revoke($leases[1]);
+
+    eventually holding($nginx), 1, 'the only one that served is held';
+    is_deeply $nginx->answering, [ $at[1] ], 'and answers';
+};
+
 scenario 'a leader is never held' => sub {
     my ($lease) = lease($at[0]);
     my $link = link_to($etcd->url);

@@ -117,6 +117,13 @@ ngx_registry_expiry_eligible(ngx_registry_mirror_t *mirror,
     for (member = entry->members; member; member = member->next) {
         row = member->row;
 
+        if (row->nips
+            && !ngx_registry_static_down_spares(mirror->policy->static_down,
+                                                row))
+        {
+            continue;
+        }
+
         if (row->leased && row->state < NGX_REGISTRY_DRAINING
             && ngx_registry_policy_row(mirror->policy, row)
                == NGX_REGISTRY_ADMITTED
