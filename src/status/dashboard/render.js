@@ -213,7 +213,7 @@ function electionFact(name, {role, leader}) {
 }
 
 /** @param {Registry} registry */
-function presenceFacts({session, announcements = [], elections = {}}) {
+function announceFacts({session, announcements = [], elections = {}}) {
     return session ? [
         ...fact('Session', badge(STATES[session.state], session.state)),
         ...announcements.flatMap(({path, key}) => fact('Announced',
@@ -243,7 +243,7 @@ function registryCard(name, registry) {
             ...fact('Zone', bar(used, size),
                 ` ${Math.round(100 * used / size)}% of ` +
                 `${numbers.format(size / 1024 / 1024)} MiB`),
-            ...presenceFacts(registry)),
+            ...announceFacts(registry)),
         registry.session && registry.session.last_error &&
             notice('bad', `Session: ${registry.session.last_error}`),
         full && notice('bad', 'The zone is full.'),
