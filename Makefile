@@ -38,6 +38,12 @@ DEBUG_TESTS = $(wildcard t/conformance_*.t) t/consul.t t/file.t \
     t/elect_zookeeper.t t/check.t t/names.t t/status_large.t \
     t/stream_sessions.t
 
+# What runs again through etcd's gateway.  Two files choose their own protocol.
+
+JSON_TESTS = t/random.t t/elect_random.t t/announce_tls.t \
+    $(filter-out t/etcd_grpc.t t/etcd_protocol.t,$(wildcard t/*etcd*.t)) \
+    t/extra/etcd_oversize.t
+
 NGINX_DIR = $(BUILD)/nginx
 
 INCLUDES = \
@@ -80,8 +86,8 @@ SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=undefined \
              -fno-omit-frame-pointer
 
 .PHONY: all binary configure install clean deps deb demo test test-all \
-        test-asan test-debug test-matrix programs suite unit lint fuzz \
-        run-fuzzers bench always
+        test-asan test-debug test-json test-matrix programs suite unit lint \
+        fuzz run-fuzzers bench always
 
 # "binary" builds nginx as well, which takes a whole source tree.
 
@@ -133,6 +139,9 @@ test-asan:
 
 test-debug:
 	@TEST_NGINX_LOG_LEVEL=debug $(MAKE) test T="$(or $(T),$(DEBUG_TESTS))"
+
+test-json:
+	@TEST_ETCD_PROTOCOL=json $(MAKE) test JOBS=6 T="$(or $(T),$(JSON_TESTS))"
 
 test-matrix:
 	@util/install-packages build test toolchain

@@ -6,6 +6,7 @@ use MIME::Base64 qw(encode_base64);
 
 use lib 't/lib';
 use Test::Registry;
+use Test::Registry::EtcdProxy qw(etcd_protocol);
 
 my $etcd = etcd();
 my $backends = backends(3);
@@ -64,7 +65,10 @@ scenario 'one watcher serves every worker' => sub {
     $nginx->answers_are('/', [ $one, $two ], 'both answer');
 
     is scalar(my @workers = $nginx->workers), 8, 'eight workers';
-    is $link->accepted, 2, 'one connection for calls, and one for the watch';
+    is $nginx->registry->{protocol}, etcd_protocol(), 'the protocol';
+
+    # The gateway takes one for calls, and one for the watch.
+    is $link->accepted, etcd_protocol() eq 'json' ? 2 : 1, 'connections';
 };
 
 scenario 'a restarted server survives its predecessor' => sub {

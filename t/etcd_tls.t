@@ -4,7 +4,7 @@ use v5.36;
 
 use lib 't/lib';
 use Test::Registry;
-use Test::Registry::EtcdProxy qw(etcd_proxy registry_field);
+use Test::Registry::EtcdProxy qw(etcd_protocol etcd_proxy registry_field);
 
 my $backends = backends(2);
 my ($one, $two) = $backends->addresses;
@@ -98,11 +98,18 @@ scenario 'client certificates' => sub {
     my $user = 'user nginx; password_file '
         . write_file(temp_dir() . '/password', 'secret') . ';';
 
-    refused(etcd_proxy($etcd->url, registry => present($named) . $user),
-        qr/HTTP 400: CommonName/, 'with users, etcd refuses a common name');
+    $nginx = etcd_proxy($etcd->url, registry => present($named) . $user);
+
+    if (etcd_protocol() eq 'json') {
+        refused($nginx, qr/HTTP 400: CommonName/,
+            'with users, the gateway refuses a common name');
+    }
+    else {
+        $nginx->answers_are('/', [ $one, $two ], 'with users, a common name');
+    }
 
     etcd_proxy($etcd->url, registry => present($ca->issue) . $user)
-        ->answers_are('/', [ $one, $two ], 'and takes one that has none');
+        ->answers_are('/', [ $one, $two ], 'one without is taken');
 };
 
 done_testing();

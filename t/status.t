@@ -4,6 +4,7 @@ use v5.36;
 
 use lib 't/lib';
 use Test::Registry;
+use Test::Registry::EtcdProxy qw(etcd_protocol);
 
 use JSON::XS qw(decode_json);
 
@@ -49,7 +50,7 @@ scenario 'the fields' => sub {
     is_deeply $status, {
         registries => { main => {
             type => 'etcd', state => 'connected', server => $etcd->url,
-            reconnects => 0, last_error => undef,
+            protocol => etcd_protocol(), reconnects => 0, last_error => undef,
         } },
         upstreams => { api => {
             ready   => $TRUE,

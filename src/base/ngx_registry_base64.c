@@ -73,3 +73,26 @@ ngx_registry_base64_decode(ngx_registry_buf_t *b, const u_char *p, size_t len)
 
     return NGX_OK;
 }
+
+
+u_char *
+ngx_registry_base64_encode(u_char *dst, const u_char *p, size_t len)
+{
+    size_t    i;
+    uint32_t  bits;
+
+    static const u_char  digits[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+    for (i = 0; i < len; i += 3) {
+        bits = p[i] << 16 | (i + 1 < len ? p[i + 1] << 8 : 0)
+               | (i + 2 < len ? p[i + 2] : 0);
+
+        *dst++ = digits[bits >> 18];
+        *dst++ = digits[(bits >> 12) & 63];
+        *dst++ = (i + 1 < len) ? digits[(bits >> 6) & 63] : '=';
+        *dst++ = (i + 2 < len) ? digits[bits & 63] : '=';
+    }
+
+    return dst;
+}

@@ -19,5 +19,8 @@
 ngx_int_t ngx_registry_base64_decode(ngx_registry_buf_t *b, const u_char *p,
     size_t len);
 
+/* writes ngx_base64_encoded_length(len) bytes, and returns their end */
+u_char *ngx_registry_base64_encode(u_char *dst, const u_char *p, size_t len);
+
 
 #endif /* _NGX_REGISTRY_BASE64_H_INCLUDED_ */

@@ -73,7 +73,8 @@ scenario 'it says why a server gets no traffic' => sub {
         END
 
     shows '#verdict', '6 members in 2 upstreams 2 faulty entries', 'a summary';
-    shows '#registries', qr/^main etcd connected/, 'the registry';
+    shows '#registries', qr/^main etcd connected .* Protocol (?:gRPC|JSON)/,
+        'the registry';
     shows 'tr', qr{^excluded 127.0.9.5:0 \S+/e It registered port 0}m,
         'an exclusion, in words';
     shows 'tr', qr{^down 127.0.9.4:8080 .* says that it is down}m, 'down';

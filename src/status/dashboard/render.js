@@ -238,6 +238,10 @@ function registryCard(name, registry) {
             ...registry.server
                 ? fact('Server', el('span', 'mono', registry.server))
                 : [],
+            ...registry.protocol
+                ? fact('Protocol',
+                    registry.protocol === 'grpc' ? 'gRPC' : 'JSON')
+                : [],
             ...fact('Contact', contact === null ? 'none yet' : ago(contact)),
             ...fact('Reconnects', numbers.format(registry.reconnects)),
             ...fact('Zone', bar(used, size),

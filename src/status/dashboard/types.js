@@ -55,6 +55,7 @@
  * @property {string} type
  * @property {string} state
  * @property {string | null} server
+ * @property {'grpc' | 'json'} [protocol]
  * @property {number | null} last_contact_ms
  * @property {string | null} last_error
  * @property {number} reconnects

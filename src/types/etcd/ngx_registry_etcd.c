@@ -24,7 +24,7 @@ const ngx_registry_type_t  ngx_registry_etcd_type = {
     .flags = NGX_REGISTRY_HAS_SERVER|NGX_REGISTRY_HAS_USER|NGX_REGISTRY_HAS_SSL
              |NGX_REGISTRY_HAS_EPHEMERAL|NGX_REGISTRY_HAS_LEADER
              |NGX_REGISTRY_HAS_SELECT|NGX_REGISTRY_HAS_ANNOUNCE
-             |NGX_REGISTRY_HAS_ELECT,
+             |NGX_REGISTRY_HAS_ELECT|NGX_REGISTRY_HAS_PROTOCOL,
     .schemes = ngx_registry_etcd_schemes,
     .default_port = 2379,
     .link_size = sizeof(ngx_registry_etcd_t),
@@ -48,16 +48,15 @@ ngx_registry_etcd_connect(ngx_registry_link_t *link)
 
     etcd->link = link;
 
-    ngx_queue_init(&etcd->parked);
     ngx_queue_init(&etcd->feeds);
 
-    ngx_registry_curl_init(&etcd->client, &link->origin,
-                           NGX_REGISTRY_ETCD_CONNECTIONS);
     ngx_registry_etcd_list_init(etcd);
-    ngx_registry_etcd_call_init(etcd, &etcd->ping, "/v3/kv/range",
-                                ngx_registry_etcd_pinged, NULL);
+    ngx_registry_etcd_call_init(&etcd->client, &etcd->ping,
+                                &ngx_registry_etcd_range_method,
+                                ngx_registry_etcd_pinged, etcd);
 
-    ngx_registry_etcd_login(etcd);
+    ngx_registry_etcd_client_open(&etcd->client, link,
+                                  NGX_REGISTRY_ETCD_CONNECTIONS);
     ngx_registry_etcd_ping(link);
 }
 
@@ -100,10 +99,9 @@ ngx_registry_etcd_ping(ngx_registry_link_t *link)
     ngx_registry_etcd_t  *etcd = link->data;
 
     ngx_str_t                  path;
-    ngx_registry_buf_t        *b;
+    NgxRegistryEtcd__Range     range;
+    ngx_registry_etcd_span_t   span;
     ngx_registry_etcd_feed_t  *ef;
-
-    static ngx_str_t           slash = ngx_string("/");
 
     if (ngx_registry_etcd_call_busy(&etcd->ping)) {
         return;
@@ -117,14 +115,13 @@ ngx_registry_etcd_ping(ngx_registry_link_t *link)
         path = ef->feed->path;
     }
 
-    b = &etcd->ping.body;
+    ngx_registry_etcd_below(&span, &path);
 
-    ngx_registry_buf_reset(b);
-    ngx_registry_etcd_printf(b, "{");
-    ngx_registry_etcd_bytes(b, "key", &path, &slash);
-    ngx_registry_etcd_printf(b, ",\"count_only\":true}");
+    ngx_registry_etcd__range__init(&range);
+    ngx_registry_etcd_set(range, key, span.key);
+    ngx_registry_etcd_set(range, count_only, 1);
 
-    ngx_registry_etcd_call(&etcd->ping);
+    ngx_registry_etcd_call(&etcd->ping, &range.base);
 }
 
 
@@ -132,12 +129,12 @@ static void
 ngx_registry_etcd_pinged(ngx_registry_etcd_call_t *call,
     ngx_registry_etcd_result_t *result)
 {
-    ngx_registry_etcd_t  *etcd = call->etcd;
+    ngx_registry_etcd_t  *etcd = call->data;
 
-    if (result->code != NGX_REGISTRY_ETCD_OK
-        && result->code != NGX_REGISTRY_ETCD_PERMISSION_DENIED)
+    if (result->code != NGX_REGISTRY_GRPC_OK
+        && result->code != NGX_REGISTRY_GRPC_PERMISSION_DENIED)
     {
-        ngx_registry_etcd_fail(etcd, NULL, result->cause);
+        ngx_registry_etcd_fail(&etcd->client, NULL, result->cause);
         return;
     }
 
@@ -159,13 +156,11 @@ ngx_registry_etcd_disconnect(ngx_registry_link_t *link)
     ngx_queue_t               *q;
     ngx_registry_etcd_feed_t  *ef;
 
-    ngx_registry_curl_close(&etcd->client);
+    ngx_registry_etcd_client_close(&etcd->client);
 
     ngx_registry_etcd_watch_close(etcd);
     ngx_registry_etcd_list_close(etcd);
     ngx_registry_etcd_call_cancel(&etcd->ping);
-    ngx_registry_etcd_call_cancel(&etcd->login);
-    ngx_registry_buf_free(&etcd->token);
 
     while (!ngx_queue_empty(&etcd->feeds)) {
         q = ngx_queue_head(&etcd->feeds);
@@ -179,22 +174,26 @@ ngx_registry_etcd_disconnect(ngx_registry_link_t *link)
 }
 
 
+/*
+ * One range holds the path and all below it.  It also holds siblings such
+ * as "path-2", which whoever reads it must leave out.
+ */
+
 void
-ngx_registry_etcd_fail(ngx_registry_etcd_t *etcd, const char *what,
-    const char *cause)
+ngx_registry_etcd_span(ngx_registry_etcd_span_t *span,
+    ngx_registry_etcd_feed_t *ef)
 {
-    if (etcd->failed) {
-        return;
+    ngx_str_t  path;
+
+    path = ef->feed->path;
+
+    if (path.len == 1 && path.data[0] == '/') {
+        path.len = 0;
     }
 
-    etcd->failed = 1;
+    ngx_registry_etcd_below(span, &path);
 
-    if (what) {
-        ngx_registry_link_failed(etcd->link, "%s failed: %s", what, cause);
-
-    } else {
-        ngx_registry_link_failed(etcd->link, "%s", cause);
+    if (path.len && !ef->narrow) {
+        span->key.len--;
     }
-
-    ngx_registry_curl_close(&etcd->client);
 }

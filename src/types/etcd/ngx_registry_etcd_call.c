@@ -4,7 +4,7 @@
  */
 
 
-#include <types/etcd/ngx_registry_etcd.h>
+#include <types/etcd/ngx_registry_etcd_call.h>
 
 
 #define NGX_REGISTRY_ETCD_MAX_TOKEN  16384
@@ -16,40 +16,178 @@
 #define NGX_REGISTRY_ETCD_PATIENCE   6
 
 
+static void ngx_registry_etcd_hang_up(ngx_registry_etcd_client_t *client);
+static const char *ngx_registry_etcd_keep_request(
+    ngx_registry_etcd_call_t *call, const ProtobufCMessage *request);
 static void ngx_registry_etcd_send(ngx_registry_etcd_call_t *call);
-static void ngx_registry_etcd_piece(ngx_registry_curl_request_t *r,
-    ngx_registry_curl_reply_t *reply);
-static void ngx_registry_etcd_done(ngx_registry_curl_request_t *r,
-    ngx_registry_curl_reply_t *reply);
 static ngx_uint_t ngx_registry_etcd_needs_token(ngx_registry_etcd_call_t *call,
     ngx_registry_etcd_result_t *result);
+static void ngx_registry_etcd_login(ngx_registry_etcd_client_t *client);
 static void ngx_registry_etcd_logged_in(ngx_registry_etcd_call_t *call,
     ngx_registry_etcd_result_t *result);
 
 
+const ngx_registry_etcd_method_t  ngx_registry_etcd_range_method = {
+    "/etcdserverpb.KV/Range", "/v3/kv/range",
+    &ngx_registry_etcd__range_reply__descriptor
+};
+
+const ngx_registry_etcd_method_t  ngx_registry_etcd_txn_method = {
+    "/etcdserverpb.KV/Txn", "/v3/kv/txn",
+    &ngx_registry_etcd__txn_reply__descriptor
+};
+
+const ngx_registry_etcd_method_t  ngx_registry_etcd_watch_method = {
+    "/etcdserverpb.Watch/Watch", "/v3/watch",
+    &ngx_registry_etcd__watch_reply__descriptor
+};
+
+const ngx_registry_etcd_method_t  ngx_registry_etcd_grant_method = {
+    "/etcdserverpb.Lease/LeaseGrant", "/v3/lease/grant",
+    &ngx_registry_etcd__lease_reply__descriptor
+};
+
+/* a stream, which ends after its one answer if the request ends */
+
+const ngx_registry_etcd_method_t  ngx_registry_etcd_renew_method = {
+    "/etcdserverpb.Lease/LeaseKeepAlive", "/v3/lease/keepalive",
+    &ngx_registry_etcd__lease_reply__descriptor
+};
+
+const ngx_registry_etcd_method_t  ngx_registry_etcd_revoke_method = {
+    "/etcdserverpb.Lease/LeaseRevoke", "/v3/lease/revoke",
+    &ngx_registry_etcd__lease_reply__descriptor
+};
+
+static const ngx_registry_etcd_method_t  ngx_registry_etcd_login_method = {
+    "/etcdserverpb.Auth/Authenticate", "/v3/auth/authenticate",
+    &ngx_registry_etcd__login_reply__descriptor
+};
+
+
 void
-ngx_registry_etcd_call_init(ngx_registry_etcd_t *etcd,
-    ngx_registry_etcd_call_t *call, const char *uri,
-    ngx_registry_etcd_call_pt handler, void *data)
+ngx_registry_etcd_client_open(ngx_registry_etcd_client_t *client,
+    ngx_registry_link_t *link, ngx_uint_t gateway_connections)
 {
-    ngx_memzero(call, sizeof(ngx_registry_etcd_call_t));
+    client->link = link;
 
-    call->etcd = etcd;
-    call->uri.len = ngx_strlen(uri);
-    call->uri.data = (u_char *) uri;
-    call->handler = handler;
-    call->data = data;
+    ngx_queue_init(&client->parked);
 
-    ngx_registry_buf_init(&call->body, NGX_REGISTRY_ETCD_MAX_REQUEST);
+    ngx_registry_curl_init(&client->gateway, &link->origin,
+                           gateway_connections);
+    ngx_registry_grpc_init(&client->grpc, &link->origin);
+    ngx_registry_etcd_choice_init(client);
+
+    ngx_registry_etcd_login(client);
 }
 
 
 void
-ngx_registry_etcd_call(ngx_registry_etcd_call_t *call)
+ngx_registry_etcd_client_close(ngx_registry_etcd_client_t *client)
 {
+    ngx_registry_etcd_hang_up(client);
+
+    ngx_registry_etcd_call_cancel(&client->login);
+    ngx_registry_buf_free(&client->token);
+}
+
+
+void
+ngx_registry_etcd_fail(ngx_registry_etcd_client_t *client, const char *what,
+    const char *cause)
+{
+    if (client->failed) {
+        return;
+    }
+
+    client->failed = 1;
+
+    if (what) {
+        ngx_registry_link_failed(client->link, "%s failed: %s", what, cause);
+
+    } else {
+        ngx_registry_link_failed(client->link, "%s", cause);
+    }
+
+    ngx_registry_etcd_hang_up(client);
+}
+
+
+static void
+ngx_registry_etcd_hang_up(ngx_registry_etcd_client_t *client)
+{
+    ngx_registry_curl_close(&client->gateway);
+    ngx_registry_grpc_close(&client->grpc);
+    ngx_registry_timer_stop(&client->timer);
+}
+
+
+void
+ngx_registry_etcd_call_init(ngx_registry_etcd_client_t *client,
+    ngx_registry_etcd_call_t *call, const ngx_registry_etcd_method_t *method,
+    ngx_registry_etcd_call_pt handler, void *data)
+{
+    ngx_memzero(call, sizeof(ngx_registry_etcd_call_t));
+
+    call->client = client;
+    call->method = method;
+    call->handler = handler;
+    call->data = data;
+}
+
+
+void
+ngx_registry_etcd_call(ngx_registry_etcd_call_t *call,
+    const ProtobufCMessage *request)
+{
+    const char  *error;
+
+    ngx_registry_etcd_call_cancel(call);
+
+    error = ngx_registry_etcd_keep_request(call, request);
+    if (error) {
+        ngx_registry_etcd_fail(call->client, NULL, error);
+        return;
+    }
+
     call->tries = 0;
 
     ngx_registry_etcd_send(call);
+}
+
+
+const char *
+ngx_registry_etcd_stream(ngx_registry_etcd_call_t *call,
+    const ProtobufCMessage *request)
+{
+    const char  *error;
+
+    if (call->client->failed) {
+        return "the link has failed";
+    }
+
+    ngx_registry_etcd_call_cancel(call);
+
+    call->watch = 1;
+    call->open = (request == NULL);
+    call->token = call->client->token_number;
+
+    error = request ? ngx_registry_etcd_keep_request(call, request) : NULL;
+
+    return error ? error : ngx_registry_etcd_start(call);
+}
+
+
+const char *
+ngx_registry_etcd_write(ngx_registry_etcd_call_t *call,
+    const ProtobufCMessage *request)
+{
+    if (!ngx_registry_grpc_busy(&call->rpc)) {
+        return ngx_registry_etcd_json_write(call, request);
+    }
+
+    return (ngx_registry_grpc_send(&call->rpc, request) == NGX_OK)
+           ? NULL : call->rpc.error;
 }
 
 
@@ -61,201 +199,114 @@ ngx_registry_etcd_call_cancel(ngx_registry_etcd_call_t *call)
         ngx_queue_remove(&call->queue);
     }
 
-    ngx_registry_curl_cancel(&call->request);
-    ngx_registry_buf_free(&call->body);
+    if (call->client && call->client->first == call) {
+        call->client->first = NULL;
+    }
+
+    ngx_registry_curl_cancel(&call->http);
+    ngx_registry_grpc_cancel(&call->rpc);
+    ngx_registry_protobuf_free(&call->request);
 
     ngx_registry_etcd_parser_free(call->parser);
     call->parser = NULL;
 }
 
 
+/* a copy of its own, since it may be sent later, and in either encoding */
+
+static const char *
+ngx_registry_etcd_keep_request(ngx_registry_etcd_call_t *call,
+    const ProtobufCMessage *request)
+{
+    ngx_str_t           bytes;
+    ngx_registry_buf_t  b;
+
+    ngx_registry_buf_init(&b, NGX_REGISTRY_ETCD_MAX_REQUEST);
+
+    if (ngx_registry_protobuf_frame(&b, request) != NGX_OK) {
+        return b.overflow ? "the request is too large" : "out of memory";
+    }
+
+    bytes.data = b.data + NGX_REGISTRY_FRAME_HEAD;
+    bytes.len = b.len - NGX_REGISTRY_FRAME_HEAD;
+
+    (void) ngx_registry_protobuf_decode(&call->request, request->descriptor,
+                                        &bytes);
+    ngx_registry_buf_free(&b);
+
+    return call->request.error;
+}
+
+
 static void
 ngx_registry_etcd_send(ngx_registry_etcd_call_t *call)
 {
-    ngx_registry_etcd_t          *etcd;
-    ngx_registry_curl_options_t   options;
+    const char                  *error;
+    ngx_registry_etcd_client_t  *client;
 
-    etcd = call->etcd;
+    client = call->client;
 
-    if (call->body.failed) {
-        ngx_registry_etcd_fail(etcd, NULL, "out of memory");
-    }
-
-    if (etcd->failed || call->parked) {
+    if (client->failed) {
         return;
     }
 
-    if (ngx_registry_etcd_call_busy(&etcd->login)) {
+    if (ngx_registry_etcd_call_busy(&client->login)) {
         call->parked = 1;
-        ngx_queue_insert_tail(&etcd->parked, &call->queue);
+        ngx_queue_insert_tail(&client->parked, &call->queue);
         return;
     }
 
-    ngx_registry_etcd_options(etcd, &options);
+    call->token = client->token_number;
+    call->tries++;
+
+    error = ngx_registry_etcd_start(call);
+    if (error) {
+        ngx_registry_etcd_fail(client, NULL, error);
+    }
+}
+
+
+/* returns the time in all; 0 is none */
+
+ngx_msec_t
+ngx_registry_etcd_deadlines(ngx_registry_etcd_call_t *call,
+    ngx_msec_t *idle_timeout)
+{
+    *idle_timeout = call->watch ? 0
+                                : call->client->link->registry->session_timeout;
+
+    return *idle_timeout * NGX_REGISTRY_ETCD_PATIENCE;
+}
+
+
+ngx_str_t
+ngx_registry_etcd_token(ngx_registry_etcd_call_t *call)
+{
+    ngx_str_t  token;
 
     /* etcd would check a token before the password */
 
-    if (call == &etcd->login) {
-        ngx_memzero(&options.headers[2], sizeof(ngx_registry_curl_header_t));
-    }
+    token.len = (call == &call->client->login) ? 0 : call->client->token.len;
+    token.data = call->client->token.data;
 
-    options.uri = call->uri;
-    options.body.len = call->body.len;
-    options.body.data = call->body.data;
-    options.idle_timeout = etcd->link->registry->session_timeout;
-    options.timeout = options.idle_timeout * NGX_REGISTRY_ETCD_PATIENCE;
-    options.done = ngx_registry_etcd_done;
-    options.stream = call->parser ? ngx_registry_etcd_piece : NULL;
-    options.data = call;
-
-    call->token = etcd->token_number;
-    call->tries++;
-
-    if (ngx_registry_curl_start(&etcd->client, &call->request, &options)
-        != NGX_OK)
-    {
-        ngx_registry_etcd_fail(etcd, NULL, call->request.error);
-    }
+    return token;
 }
 
 
 void
-ngx_registry_etcd_options(ngx_registry_etcd_t *etcd,
-    ngx_registry_curl_options_t *options)
-{
-    ngx_memzero(options, sizeof(ngx_registry_curl_options_t));
-
-    options->method = "POST";
-    options->headers[0].start = "Content-Type: application/json";
-
-    /* a member that has no leader then refuses calls, and ends its watches */
-
-    options->headers[1].start = "Grpc-Metadata-hasleader: true";
-
-    if (etcd->token.len) {
-        options->headers[2].start = "Authorization: ";
-        options->headers[2].value.len = etcd->token.len;
-        options->headers[2].value.data = etcd->token.data;
-    }
-}
-
-
-static void
-ngx_registry_etcd_piece(ngx_registry_curl_request_t *r,
-    ngx_registry_curl_reply_t *reply)
-{
-    ngx_registry_etcd_call_t  *call = r->data;
-
-    ngx_registry_etcd_result_t  result;
-
-    ngx_memzero(&result, sizeof(ngx_registry_etcd_result_t));
-
-    result.cause = ngx_registry_etcd_parser_feed(call->parser, reply->body.data,
-                                                 reply->body.len);
-    if (result.cause) {
-        result.code = NGX_REGISTRY_ETCD_NO_ANSWER;
-
-        ngx_registry_curl_cancel(r);
-        call->handler(call, &result);
-    }
-}
-
-
-static void
-ngx_registry_etcd_done(ngx_registry_curl_request_t *r,
-    ngx_registry_curl_reply_t *reply)
-{
-    ngx_registry_etcd_call_t  *call = r->data;
-
-    u_char                      cause[NGX_REGISTRY_CURL_ERROR_LEN];
-    ngx_registry_json_doc_t     doc;
-    ngx_registry_etcd_result_t  result;
-
-    ngx_registry_etcd_result(reply, &doc, cause, &result);
-
-    if (call->parser && reply->error == NULL && reply->status == 200) {
-        result.cause = ngx_registry_etcd_parser_end(call->parser);
-        result.code = result.cause ? NGX_REGISTRY_ETCD_NO_ANSWER
-                                   : NGX_REGISTRY_ETCD_OK;
-    }
-
-    if (ngx_registry_etcd_needs_token(call, &result)) {
-
-        if (call->token == call->etcd->token_number) {
-            ngx_registry_etcd_login(call->etcd);
-        }
-
-        ngx_registry_etcd_send(call);
-
-    } else {
-        call->handler(call, &result);
-    }
-
-    ngx_registry_json_free(&doc);
-}
-
-
-void
-ngx_registry_etcd_result(ngx_registry_curl_reply_t *reply,
-    ngx_registry_json_doc_t *doc, u_char *cause,
+ngx_registry_etcd_finish(ngx_registry_etcd_call_t *call,
     ngx_registry_etcd_result_t *result)
 {
-    u_char               *last;
-    int64_t               code;
-    ngx_str_t             message;
-    ngx_registry_json_t  *root, *node;
-
-    ngx_memzero(result, sizeof(ngx_registry_etcd_result_t));
-
-    root = (ngx_registry_json_parse(doc, &reply->body) == NGX_OK) ? doc->root
-                                                                  : NULL;
-
-    result->code = NGX_REGISTRY_ETCD_NO_ANSWER;
-    result->cause = reply->cause;
-
-    if (reply->error) {
+    if (!ngx_registry_etcd_needs_token(call, result)) {
+        call->handler(call, result);
         return;
     }
 
-    /* a stream's message is wrapped, and so is a stream's error */
-
-    node = ngx_registry_json_get(root, reply->status == 200 ? "result"
-                                                            : "error");
-    if (node && node->type == NGX_REGISTRY_JSON_OBJECT) {
-        root = node;
+    if (call->token == call->client->token_number) {
+        ngx_registry_etcd_login(call->client);
     }
 
-    last = cause + NGX_REGISTRY_CURL_ERROR_LEN - 1;
-
-    if (reply->status == 200) {
-        node = ngx_registry_json_path(root, "header.revision");
-
-        if (ngx_registry_json_integer(node, &result->revision) == NGX_OK) {
-            result->code = NGX_REGISTRY_ETCD_OK;
-            result->json = root;
-            return;
-        }
-
-        *ngx_slprintf(cause, last, "the reply is not etcd's: %s",
-                      reply->cause) = '\0';
-        result->cause = (char *) cause;
-        return;
-    }
-
-    node = ngx_registry_json_get(root, "grpc_code");
-    node = node ? node : ngx_registry_json_get(root, "code");
-
-    message = ngx_registry_json_text(ngx_registry_json_get(root, "message"));
-
-    if (message.len && ngx_registry_json_integer(node, &code) == NGX_OK
-        && code > NGX_REGISTRY_ETCD_OK
-        && code <= NGX_REGISTRY_ETCD_UNAUTHENTICATED)
-    {
-        *ngx_slprintf(cause, last, "%V", &message) = '\0';
-
-        result->code = (ngx_int_t) code;
-        result->cause = (char *) cause;
-    }
+    ngx_registry_etcd_send(call);
 }
 
 
@@ -263,11 +314,11 @@ static ngx_uint_t
 ngx_registry_etcd_needs_token(ngx_registry_etcd_call_t *call,
     ngx_registry_etcd_result_t *result)
 {
-    ngx_registry_etcd_t  *etcd = call->etcd;
+    ngx_registry_etcd_client_t  *client = call->client;
 
-    if (result->code <= NGX_REGISTRY_ETCD_OK || call == &etcd->login
-        || call->tries == NGX_REGISTRY_ETCD_TRIES
-        || etcd->link->registry->user.len == 0)
+    if (result->code <= NGX_REGISTRY_GRPC_OK || call == &client->login
+        || call->watch || call->tries == NGX_REGISTRY_ETCD_TRIES
+        || client->link->registry->user.len == 0)
     {
         return 0;
     }
@@ -277,40 +328,40 @@ ngx_registry_etcd_needs_token(ngx_registry_etcd_call_t *call,
      * on, or a user or a role has changed, as 3.4 and as 3.5 put it.
      */
 
-    return result->code == NGX_REGISTRY_ETCD_UNAUTHENTICATED
+    return result->code == NGX_REGISTRY_GRPC_UNAUTHENTICATED
            || ngx_strstr(result->cause, "user name is empty")
            || ngx_strstr(result->cause, "revision in header is old")
            || ngx_strstr(result->cause, "revision of auth store is old");
 }
 
 
-void
-ngx_registry_etcd_login(ngx_registry_etcd_t *etcd)
+static void
+ngx_registry_etcd_login(ngx_registry_etcd_client_t *client)
 {
-    ngx_str_t           *password;
-    ngx_registry_t      *registry;
-    ngx_registry_buf_t  *b;
+    ngx_str_t               *password;
+    ngx_registry_t          *registry;
+    NgxRegistryEtcd__Login   login;
 
-    registry = etcd->link->registry;
+    registry = client->link->registry;
 
-    if (registry->user.len == 0 || ngx_registry_etcd_call_busy(&etcd->login)) {
+    if (registry->user.len == 0 || ngx_registry_etcd_call_busy(&client->login))
+    {
         return;
     }
 
-    ngx_registry_etcd_call_init(etcd, &etcd->login, "/v3/auth/authenticate",
+    ngx_registry_etcd_call_init(client, &client->login,
+                                &ngx_registry_etcd_login_method,
                                 ngx_registry_etcd_logged_in, NULL);
 
-    password = ngx_registry_link_secret(etcd->link, &registry->password);
+    password = ngx_registry_link_secret(client->link, &registry->password);
 
-    b = &etcd->login.body;
+    ngx_registry_etcd__login__init(&login);
+    ngx_registry_etcd_set(login, name,
+                          ngx_registry_protobuf_bytes(&registry->user));
+    ngx_registry_etcd_set(login, password,
+                          ngx_registry_protobuf_bytes(password));
 
-    ngx_registry_etcd_printf(b, "{\"name\":");
-    (void) ngx_registry_text_json(b, &registry->user);
-    ngx_registry_etcd_printf(b, ",\"password\":");
-    (void) ngx_registry_text_json(b, password);
-    ngx_registry_etcd_printf(b, "}");
-
-    ngx_registry_etcd_call(&etcd->login);
+    ngx_registry_etcd_call(&client->login, &login.base);
 }
 
 
@@ -318,40 +369,38 @@ static void
 ngx_registry_etcd_logged_in(ngx_registry_etcd_call_t *call,
     ngx_registry_etcd_result_t *result)
 {
-    ngx_str_t             token;
-    ngx_queue_t          *q;
-    ngx_registry_etcd_t  *etcd;
+    ngx_queue_t                 *q;
+    ngx_registry_etcd_client_t  *client;
 
-    etcd = call->etcd;
+    client = call->client;
 
     ngx_registry_etcd_call_cancel(call);
 
     /* the second means that authentication is off, and no token is needed */
 
-    if (result->code != NGX_REGISTRY_ETCD_OK
-        && result->code != NGX_REGISTRY_ETCD_FAILED_PRECONDITION)
+    if (result->code != NGX_REGISTRY_GRPC_OK
+        && result->code != NGX_REGISTRY_GRPC_FAILED_PRECONDITION)
     {
-        ngx_registry_etcd_fail(etcd, result->code > 0 ? "login" : NULL,
+        ngx_registry_etcd_fail(client, result->code > 0 ? "login" : NULL,
                                result->cause);
         return;
     }
 
-    token = ngx_registry_json_text(ngx_registry_json_get(result->json,
-                                                         "token"));
+    ngx_registry_buf_free(&client->token);
+    ngx_registry_buf_init(&client->token, NGX_REGISTRY_ETCD_MAX_TOKEN);
 
-    ngx_registry_buf_free(&etcd->token);
-    ngx_registry_buf_init(&etcd->token, NGX_REGISTRY_ETCD_MAX_TOKEN);
-
-    if (ngx_registry_buf_append(&etcd->token, token.data, token.len) != NGX_OK)
+    if (ngx_registry_buf_append(&client->token, result->token.data,
+                                result->token.len)
+        != NGX_OK)
     {
-        ngx_registry_etcd_fail(etcd, "login", "the token cannot be kept");
+        ngx_registry_etcd_fail(client, "login", "the token cannot be kept");
         return;
     }
 
-    etcd->token_number++;
+    client->token_number++;
 
-    while (!ngx_queue_empty(&etcd->parked)) {
-        q = ngx_queue_head(&etcd->parked);
+    while (!ngx_queue_empty(&client->parked)) {
+        q = ngx_queue_head(&client->parked);
 
         /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it relinks */
         ngx_queue_remove(q);
@@ -364,87 +413,20 @@ ngx_registry_etcd_logged_in(ngx_registry_etcd_call_t *call,
 }
 
 
-/* for punctuation, names and numbers only: 256 bytes at most */
-
-void ngx_cdecl
-ngx_registry_etcd_printf(ngx_registry_buf_t *b, const char *fmt, ...)
-{
-    u_char   text[256], *p;
-    va_list  args;
-
-    va_start(args, fmt);
-    p = ngx_vslprintf(text, text + sizeof(text), fmt, args);
-    va_end(args);
-
-    (void) ngx_registry_buf_append(b, text, p - text);
-}
-
-
-/* "name":"base64", of the bytes and then of the suffix, which may be NULL */
-
 void
-ngx_registry_etcd_bytes(ngx_registry_buf_t *b, const char *name,
-    ngx_str_t *bytes, ngx_str_t *suffix)
+ngx_registry_etcd_below(ngx_registry_etcd_span_t *span, ngx_str_t *path)
 {
-    size_t     size;
-    ngx_str_t  src, dst;
+    size_t  len;
 
-    ngx_registry_etcd_printf(b, "\"%s\":\"", name);
+    /* a word of the configuration is no longer than that */
 
-    src.len = bytes->len + (suffix ? suffix->len : 0);
-    size = ngx_base64_encoded_length(src.len);
+    len = ngx_min(path->len, NGX_REGISTRY_KEY_HEAD);
 
-    dst.data = ngx_registry_buf_reserve(b, size + src.len);
-    if (dst.data == NULL) {
-        return;
-    }
+    *ngx_cpymem(span->data[0], path->data, len) = '/';
+    *ngx_cpymem(span->data[1], path->data, len) = '/' + 1;
 
-    src.data = dst.data + size;
-
-    if (bytes->len) {
-        ngx_memcpy(src.data, bytes->data, bytes->len);
-    }
-
-    if (suffix) {
-        ngx_memcpy(src.data + bytes->len, suffix->data, suffix->len);
-    }
-
-    ngx_encode_base64(&dst, &src);
-    b->len += dst.len;
-
-    ngx_registry_etcd_printf(b, "\"");
-}
-
-
-/*
- * One range holds the path and all below it.  It also holds siblings such
- * as "path-2", which whoever reads it must leave out.
- */
-
-void
-ngx_registry_etcd_range(ngx_registry_buf_t *b, ngx_registry_etcd_feed_t *ef,
-    ngx_str_t *after)
-{
-    ngx_str_t  path;
-
-    static ngx_str_t  nul = ngx_string("\0");
-    static ngx_str_t  slash = ngx_string("/");
-    static ngx_str_t  past_slash = ngx_string("0");
-
-    path = ef->feed->path;
-
-    if (path.len == 1 && path.data[0] == '/') {
-        path.len = 0;
-    }
-
-    if (after && after->len) {
-        ngx_registry_etcd_bytes(b, "key", after, &nul);
-
-    } else {
-        ngx_registry_etcd_bytes(b, "key", &path,
-                                (ef->narrow || path.len == 0) ? &slash : NULL);
-    }
-
-    ngx_registry_etcd_printf(b, ",");
-    ngx_registry_etcd_bytes(b, "range_end", &path, &past_slash);
+    span->key.data = span->data[0];
+    span->key.len = len + 1;
+    span->end.data = span->data[1];
+    span->end.len = len + 1;
 }

@@ -44,8 +44,14 @@ ngx_registry_etcd_list_init(ngx_registry_etcd_t *etcd)
     for (i = 0; i < NGX_REGISTRY_ETCD_LISTINGS; i++) {
         ls = &etcd->listings[i];
 
-        ngx_registry_etcd_call_init(etcd, &ls->call, "/v3/kv/range",
+        ngx_registry_etcd_call_init(&etcd->client, &ls->call,
+                                    &ngx_registry_etcd_range_method,
                                     ngx_registry_etcd_list_done, ls);
+
+        ls->etcd = etcd;
+        ls->call.on_entry = ngx_registry_etcd_list_entry;
+        ls->call.on_message = ngx_registry_etcd_list_message;
+
         ngx_registry_buf_init(&ls->last, NGX_REGISTRY_KEY_HEAD);
     }
 }
@@ -148,19 +154,10 @@ ngx_registry_etcd_list_stop(ngx_registry_etcd_listing_t *ls)
 static void
 ngx_registry_etcd_list_page(ngx_registry_etcd_listing_t *ls)
 {
-    ngx_str_t            after;
-    ngx_registry_buf_t  *b;
+    NgxRegistryEtcd__Range    range;
+    ngx_registry_etcd_span_t  span;
 
-    ngx_registry_etcd_call_cancel(&ls->call);
     ngx_memzero(&ls->page, sizeof(ngx_registry_etcd_message_t));
-
-    ls->call.parser = ngx_registry_etcd_parser_create(
-                                            ngx_registry_etcd_list_entry,
-                                            ngx_registry_etcd_list_message, ls);
-    if (ls->call.parser == NULL) {
-        ngx_registry_etcd_fail(ls->call.etcd, NULL, "out of memory");
-        return;
-    }
 
     /*
      * Only the head of a long key is kept, so the page starts with all that
@@ -170,17 +167,20 @@ ngx_registry_etcd_list_page(ngx_registry_etcd_listing_t *ls)
     ls->skip = ls->tied;
     ls->limit = ls->skip + ngx_max(ls->limit, ls->skip);
 
-    after.len = ls->last.len;
-    after.data = ls->last.data;
+    ngx_registry_etcd_span(&span, ls->feed);
 
-    b = &ls->call.body;
+    if (ls->last.len) {
+        *ngx_cpymem(span.key.data, ls->last.data, ls->last.len) = '\0';
+        span.key.len = ls->last.len + 1;
+    }
 
-    ngx_registry_etcd_printf(b, "{");
-    ngx_registry_etcd_range(b, ls->feed, &after);
-    ngx_registry_etcd_printf(b, ",\"limit\":\"%ui\",\"revision\":\"%L\"}",
-                             ls->limit, ls->revision);
+    ngx_registry_etcd__range__init(&range);
+    ngx_registry_etcd_set(range, key, span.key);
+    ngx_registry_etcd_set(range, range_end, span.end);
+    ngx_registry_etcd_set(range, limit, ls->limit);
+    ngx_registry_etcd_set(range, revision, ls->revision);
 
-    ngx_registry_etcd_call(&ls->call);
+    ngx_registry_etcd_call(&ls->call, &range.base);
 }
 
 
@@ -272,13 +272,13 @@ ngx_registry_etcd_list_done(ngx_registry_etcd_call_t *call,
 
     size_t  each;
 
-    if (result->code != NGX_REGISTRY_ETCD_OK) {
+    if (result->code != NGX_REGISTRY_GRPC_OK) {
         ngx_registry_etcd_list_failed(ls, result->code, result->cause);
         return;
     }
 
     if (ls->page.revision == 0) {
-        ngx_registry_etcd_fail(call->etcd, "listing", "the reply is empty");
+        ngx_registry_etcd_fail(call->client, "listing", "the reply is empty");
         return;
     }
 
@@ -296,7 +296,7 @@ ngx_registry_etcd_list_done(ngx_registry_etcd_call_t *call,
     }
 
     if (ls->total >= NGX_REGISTRY_ETCD_MAX_KEYS) {
-        ngx_registry_etcd_list_failed(ls, NGX_REGISTRY_ETCD_RESOURCE_EXHAUSTED,
+        ngx_registry_etcd_list_failed(ls, NGX_REGISTRY_GRPC_RESOURCE_EXHAUSTED,
                                       "there are over two million keys");
         return;
     }
@@ -316,7 +316,7 @@ ngx_registry_etcd_list_failed(ngx_registry_etcd_listing_t *ls, ngx_int_t code,
 {
     switch (code) {
 
-    case NGX_REGISTRY_ETCD_PERMISSION_DENIED:
+    case NGX_REGISTRY_GRPC_PERMISSION_DENIED:
 
         /* a role is often granted the prefix "path/" and nothing else */
 
@@ -328,17 +328,17 @@ ngx_registry_etcd_list_failed(ngx_registry_etcd_listing_t *ls, ngx_int_t code,
 
         /* fall through */
 
-    case NGX_REGISTRY_ETCD_INVALID_ARGUMENT:
-    case NGX_REGISTRY_ETCD_RESOURCE_EXHAUSTED:
-    case NGX_REGISTRY_ETCD_OUT_OF_RANGE:
+    case NGX_REGISTRY_GRPC_INVALID_ARGUMENT:
+    case NGX_REGISTRY_GRPC_RESOURCE_EXHAUSTED:
+    case NGX_REGISTRY_GRPC_OUT_OF_RANGE:
         ngx_registry_feed_failed(ls->feed->feed, "listing failed: %s", cause);
 
         ngx_registry_etcd_list_stop(ls);
-        ngx_registry_etcd_list_next(ls->call.etcd);
+        ngx_registry_etcd_list_next(ls->etcd);
         return;
 
     default:
-        ngx_registry_etcd_fail(ls->call.etcd, "listing", cause);
+        ngx_registry_etcd_fail(ls->call.client, "listing", cause);
     }
 }
 
@@ -368,5 +368,5 @@ ngx_registry_etcd_list_end(ngx_registry_etcd_listing_t *ls)
 
     ngx_registry_etcd_list_stop(ls);
     ngx_registry_etcd_watch(ef);
-    ngx_registry_etcd_list_next(ls->call.etcd);
+    ngx_registry_etcd_list_next(ls->etcd);
 }

@@ -14,14 +14,12 @@
  */
 
 
-#define NGX_REGISTRY_ETCD_NOT_FOUND  5
-
 /* from the start of a watch to that of the next, if it ends */
-#define NGX_REGISTRY_ETCD_REWATCH    250
+#define NGX_REGISTRY_ETCD_REWATCH  250
 
 
 typedef struct {
-    ngx_registry_etcd_t           etcd;
+    ngx_registry_etcd_client_t    client;
     ngx_registry_etcd_call_t      call;
     ngx_registry_etcd_call_pt     handler;     /* for a good reply */
 
@@ -31,7 +29,7 @@ typedef struct {
     int64_t                       term;
     ngx_uint_t                    whole;       /* unsigned  whole:1; */
 
-    ngx_registry_curl_request_t   watches[NGX_REGISTRY_POSTS];
+    ngx_registry_etcd_call_t      watches[NGX_REGISTRY_POSTS];
     ngx_msec_t                    watched[NGX_REGISTRY_POSTS];
 } ngx_registry_etcd_publisher_t;
 
@@ -51,32 +49,32 @@ static const char *ngx_registry_etcd_found(void *data,
 static const char *ngx_registry_etcd_found_all(void *data,
     ngx_registry_etcd_message_t *message);
 static void ngx_registry_etcd_observe(ngx_registry_publisher_t *pub);
-static void ngx_registry_etcd_stirred(ngx_registry_curl_request_t *r,
-    ngx_registry_curl_reply_t *reply);
+static const char *ngx_registry_etcd_pass_over(void *data,
+    ngx_registry_etcd_message_t *message, ngx_registry_etcd_entry_t *entry);
+static const char *ngx_registry_etcd_stirred(void *data,
+    ngx_registry_etcd_message_t *message);
+static void ngx_registry_etcd_unobserved(ngx_registry_etcd_call_t *call,
+    ngx_registry_etcd_result_t *result);
 static void ngx_registry_etcd_create(ngx_registry_publisher_t *pub);
 static void ngx_registry_etcd_remove(ngx_registry_publisher_t *pub);
 static void ngx_registry_etcd_revoke(ngx_registry_publisher_t *pub);
 static void ngx_registry_etcd_publisher_disconnect(
     ngx_registry_publisher_t *pub);
 
-static ngx_registry_buf_t *ngx_registry_etcd_prepare(
-    ngx_registry_publisher_t *pub, const char *uri,
+static ngx_registry_etcd_call_t *ngx_registry_etcd_prepare(
+    ngx_registry_publisher_t *pub, const ngx_registry_etcd_method_t *method,
     ngx_registry_etcd_call_pt handler);
-static ngx_registry_buf_t *ngx_registry_etcd_guard(
-    ngx_registry_publisher_t *pub, int64_t created);
-static void ngx_registry_etcd_candidates(ngx_registry_buf_t *b,
-    ngx_str_t *path);
+static void ngx_registry_etcd_lease_call(ngx_registry_publisher_t *pub,
+    const ngx_registry_etcd_method_t *method,
+    ngx_registry_etcd_call_pt handler);
+static void ngx_registry_etcd_guarded(ngx_registry_publisher_t *pub,
+    int64_t created, NgxRegistryEtcd__Step *step);
 static void ngx_registry_etcd_replied(ngx_registry_etcd_call_t *call,
     ngx_registry_etcd_result_t *result);
-static int64_t ngx_registry_etcd_number(ngx_registry_json_t *node,
-    const char *name);
 
 
 #define ngx_registry_etcd_publisher_of(pub)                                   \
     ((ngx_registry_etcd_publisher_t *) (pub)->link.data)
-
-#define ngx_registry_etcd_submit(pub)                                         \
-    ngx_registry_etcd_call(&ngx_registry_etcd_publisher_of(pub)->call)
 
 
 /* the leader times a lease from the renewal; the rest is for clocks' drift */
@@ -99,16 +97,8 @@ const ngx_registry_publisher_ops_t  ngx_registry_etcd_publisher = {
 static void
 ngx_registry_etcd_publisher_connect(ngx_registry_publisher_t *pub)
 {
-    ngx_registry_etcd_t  *etcd;
-
-    etcd = &ngx_registry_etcd_publisher_of(pub)->etcd;
-    etcd->link = &pub->link;
-
-    ngx_queue_init(&etcd->parked);
-    ngx_registry_curl_init(&etcd->client, &pub->link.origin,
-                           NGX_REGISTRY_POSTS + 1);
-
-    ngx_registry_etcd_login(etcd);
+    ngx_registry_etcd_client_open(&ngx_registry_etcd_publisher_of(pub)->client,
+                                  &pub->link, NGX_REGISTRY_POSTS + 1);
 
     ngx_registry_publisher_answer(pub, NGX_REGISTRY_DONE);
 }
@@ -117,15 +107,19 @@ ngx_registry_etcd_publisher_connect(ngx_registry_publisher_t *pub)
 static void
 ngx_registry_etcd_grant(ngx_registry_publisher_t *pub)
 {
-    ngx_registry_buf_t  *b;
+    ngx_msec_t                 seconds;
+    NgxRegistryEtcd__Grant     grant;
+    ngx_registry_etcd_call_t  *call;
 
-    b = ngx_registry_etcd_prepare(pub, "/v3/lease/grant",
-                                  ngx_registry_etcd_granted);
+    seconds = ngx_max(pub->link.registry->session_timeout / 1000, 1);
 
-    ngx_registry_etcd_printf(b, "{\"TTL\":%M}",
-                   ngx_max(pub->link.registry->session_timeout / 1000, 1));
+    ngx_registry_etcd__grant__init(&grant);
+    ngx_registry_etcd_set(grant, ttl, seconds);
 
-    ngx_registry_etcd_submit(pub);
+    call = ngx_registry_etcd_prepare(pub, &ngx_registry_etcd_grant_method,
+                                     ngx_registry_etcd_granted);
+
+    ngx_registry_etcd_call(call, &grant.base);
 }
 
 
@@ -135,18 +129,15 @@ ngx_registry_etcd_granted(ngx_registry_etcd_call_t *call,
 {
     ngx_registry_publisher_t *pub = call->data;
 
-    int64_t  id, ttl;
-
-    id = ngx_registry_etcd_number(result->json, "ID");
-    ttl = ngx_registry_etcd_number(result->json, "TTL");
-
-    if (id == 0 || ttl <= 0 || ttl > NGX_MAX_INT32_VALUE / 1000) {
+    if (result->lease == 0 || result->ttl <= 0
+        || result->ttl > NGX_MAX_INT32_VALUE / 1000)
+    {
         ngx_registry_publisher_refused(pub, "the reply has no usable lease");
         return;
     }
 
-    pub->ticket.id = id;
-    pub->ticket.ttl = (ngx_msec_t) ttl * 1000;
+    pub->ticket.id = result->lease;
+    pub->ticket.ttl = (ngx_msec_t) result->ttl * 1000;
 
     ngx_registry_publisher_answer(pub, NGX_REGISTRY_DONE);
 }
@@ -155,13 +146,8 @@ ngx_registry_etcd_granted(ngx_registry_etcd_call_t *call,
 static void
 ngx_registry_etcd_renew(ngx_registry_publisher_t *pub)
 {
-    ngx_registry_buf_t  *b;
-
-    b = ngx_registry_etcd_prepare(pub, "/v3/lease/keepalive",
-                                  ngx_registry_etcd_renewed);
-
-    ngx_registry_etcd_printf(b, "{\"ID\":\"%L\"}", pub->ticket.id);
-    ngx_registry_etcd_submit(pub);
+    ngx_registry_etcd_lease_call(pub, &ngx_registry_etcd_renew_method,
+                                 ngx_registry_etcd_renewed);
 }
 
 
@@ -169,10 +155,9 @@ static void
 ngx_registry_etcd_renewed(ngx_registry_etcd_call_t *call,
     ngx_registry_etcd_result_t *result)
 {
-    ngx_registry_publisher_answer(call->data,
-                                  ngx_registry_etcd_number(result->json,
-                                                           "TTL") > 0
-                                  ? NGX_REGISTRY_DONE : NGX_REGISTRY_EXPIRED);
+    ngx_registry_publisher_answer(call->data, result->ttl > 0
+                                              ? NGX_REGISTRY_DONE
+                                              : NGX_REGISTRY_EXPIRED);
 }
 
 
@@ -184,8 +169,13 @@ ngx_registry_etcd_renewed(ngx_registry_etcd_call_t *call,
 static void
 ngx_registry_etcd_inspect(ngx_registry_publisher_t *pub)
 {
-    ngx_registry_buf_t             *b;
+    ngx_uint_t                      i;
+    NgxRegistryEtcd__Txn            txn;
+    NgxRegistryEtcd__Step           step[2], *steps[2];
+    NgxRegistryEtcd__Range          range[2];
     ngx_registry_subject_t         *subject;
+    ngx_registry_etcd_call_t       *call;
+    ngx_registry_etcd_span_t        span;
     ngx_registry_etcd_publisher_t  *ee;
 
     ee = ngx_registry_etcd_publisher_of(pub);
@@ -197,36 +187,45 @@ ngx_registry_etcd_inspect(ngx_registry_publisher_t *pub)
                            - subject->key.data - 1;
     }
 
-    b = ngx_registry_etcd_prepare(pub, "/v3/kv/txn",
-                                  ngx_registry_etcd_inspected);
-
     ee->created = 0;
     ee->lease = 0;
     ee->term = 0;
     ee->whole = 0;
 
+    for (i = 0; i < 2; i++) {
+        ngx_registry_etcd__range__init(&range[i]);
+        ngx_registry_etcd__step__init(&step[i]);
+
+        step[i].request_range = &range[i];
+        steps[i] = &step[i];
+    }
+
+    ngx_registry_etcd_set(range[0], key,
+                          ngx_registry_protobuf_bytes(&subject->key));
+
+    ngx_registry_etcd_below(&span, &subject->path);
+
+    ngx_registry_etcd_set(range[1], key, span.key);
+    ngx_registry_etcd_set(range[1], range_end, span.end);
+    ngx_registry_etcd_set(range[1], limit, 1);
+    ngx_registry_etcd_set(range[1], sort_order,
+                          NGX_REGISTRY_ETCD__RANGE__ORDER__ASCEND);
+    ngx_registry_etcd_set(range[1], sort_target,
+                          NGX_REGISTRY_ETCD__RANGE__TARGET__CREATE);
+
+    ngx_registry_etcd__txn__init(&txn);
+    txn.success = steps;
+    txn.n_success = subject->election ? 2 : 1;
+
+    call = ngx_registry_etcd_prepare(pub, &ngx_registry_etcd_txn_method,
+                                     ngx_registry_etcd_inspected);
+
     /* another's key and value may be of any size */
 
-    ee->call.parser = ngx_registry_etcd_parser_create(ngx_registry_etcd_found,
-                                              ngx_registry_etcd_found_all, pub);
-    if (ee->call.parser == NULL) {
-        ngx_registry_etcd_fail(&ee->etcd, NULL, "out of memory");
-        return;
-    }
+    call->on_entry = ngx_registry_etcd_found;
+    call->on_message = ngx_registry_etcd_found_all;
 
-    ngx_registry_etcd_printf(b, "{\"success\":[{\"request_range\":{");
-    ngx_registry_etcd_bytes(b, "key", &subject->key, NULL);
-    ngx_registry_etcd_printf(b, "}}");
-
-    if (subject->election) {
-        ngx_registry_etcd_printf(b, ",{\"request_range\":{");
-        ngx_registry_etcd_candidates(b, &subject->path);
-        ngx_registry_etcd_printf(b, ",\"sort_target\":\"CREATE\","
-                                    "\"sort_order\":\"ASCEND\",\"limit\":1}}");
-    }
-
-    ngx_registry_etcd_printf(b, "]}");
-    ngx_registry_etcd_submit(pub);
+    ngx_registry_etcd_call(call, &txn.base);
 }
 
 
@@ -242,7 +241,7 @@ ngx_registry_etcd_inspected(ngx_registry_etcd_call_t *call,
     ee = ngx_registry_etcd_publisher_of(pub);
 
     if (!ee->whole) {
-        ngx_registry_etcd_fail(&ee->etcd, NULL, "the reply is not etcd's");
+        ngx_registry_etcd_fail(&ee->client, NULL, "the reply is not etcd's");
         return;
     }
 
@@ -324,16 +323,17 @@ static void
 ngx_registry_etcd_observe(ngx_registry_publisher_t *pub)
 {
     ngx_msec_t                     *started;
-    ngx_registry_buf_t              b;
+    NgxRegistryEtcd__Watch          request;
+    NgxRegistryEtcd__Create         create;
+    ngx_registry_etcd_call_t       *call;
+    ngx_registry_etcd_span_t        span;
     ngx_registry_etcd_publisher_t  *ee;
-    ngx_registry_curl_request_t    *r;
-    ngx_registry_curl_options_t     options;
 
     ee = ngx_registry_etcd_publisher_of(pub);
-    r = &ee->watches[pub->subject.index];
+    call = &ee->watches[pub->subject.index];
     started = &ee->watched[pub->subject.index];
 
-    if (ngx_registry_curl_busy(r)
+    if (ngx_registry_etcd_call_current(call)
         || ngx_current_msec - *started < NGX_REGISTRY_ETCD_REWATCH)
     {
         return;
@@ -341,103 +341,117 @@ ngx_registry_etcd_observe(ngx_registry_publisher_t *pub)
 
     *started = ngx_current_msec;
 
-    ngx_registry_buf_init(&b, NGX_REGISTRY_ETCD_MAX_REQUEST);
+    ngx_registry_etcd_below(&span, &pub->subject.path);
 
-    ngx_registry_etcd_printf(&b, "{\"create_request\":{");
-    ngx_registry_etcd_candidates(&b, &pub->subject.path);
-    ngx_registry_etcd_printf(&b, "}}");
+    ngx_registry_etcd__create__init(&create);
+    ngx_registry_etcd_set(create, key, span.key);
+    ngx_registry_etcd_set(create, range_end, span.end);
 
-    ngx_registry_etcd_options(&ee->etcd, &options);
+    ngx_registry_etcd__watch__init(&request);
+    request.create_request = &create;
 
-    ngx_str_set(&options.uri, "/v3/watch");
-    options.body.data = b.data;
-    options.body.len = b.len;
-    options.stream = ngx_registry_etcd_stirred;
-    options.done = ngx_registry_etcd_stirred;
-    options.data = pub;
+    ngx_registry_etcd_call_cancel(call);
+    ngx_registry_etcd_call_init(&ee->client, call,
+                                &ngx_registry_etcd_watch_method,
+                                ngx_registry_etcd_unobserved, pub);
 
-    if (!b.failed) {
-        (void) ngx_registry_curl_start(&ee->etcd.client, r, &options);
-    }
+    call->on_entry = ngx_registry_etcd_pass_over;
+    call->on_message = ngx_registry_etcd_stirred;
 
-    ngx_registry_buf_free(&b);
+    (void) ngx_registry_etcd_stream(call, &request.base);
+}
+
+
+static const char *
+ngx_registry_etcd_pass_over(void *data, ngx_registry_etcd_message_t *message,
+    ngx_registry_etcd_entry_t *entry)
+{
+    return NULL;
+}
+
+
+static const char *
+ngx_registry_etcd_stirred(void *data, ngx_registry_etcd_message_t *message)
+{
+    ngx_registry_publisher_changed(data);
+
+    return NULL;
 }
 
 
 static void
-ngx_registry_etcd_stirred(ngx_registry_curl_request_t *r,
-    ngx_registry_curl_reply_t *reply)
+ngx_registry_etcd_unobserved(ngx_registry_etcd_call_t *call,
+    ngx_registry_etcd_result_t *result)
 {
-    ngx_registry_publisher_changed(r->data);
+    ngx_registry_publisher_changed(call->data);
 }
 
 
 static void
 ngx_registry_etcd_create(ngx_registry_publisher_t *pub)
 {
-    ngx_registry_buf_t  *b;
+    NgxRegistryEtcd__Put   put;
+    NgxRegistryEtcd__Step  step;
 
-    b = ngx_registry_etcd_guard(pub, 0);
+    ngx_registry_etcd__put__init(&put);
+    ngx_registry_etcd_set(put, key,
+                          ngx_registry_protobuf_bytes(&pub->subject.key));
+    ngx_registry_etcd_set(put, value,
+                          ngx_registry_protobuf_bytes(&pub->subject.value));
+    ngx_registry_etcd_set(put, lease, pub->ticket.id);
 
-    ngx_registry_etcd_printf(b, "\"request_put\":{\"lease\":\"%L\",",
-                             pub->ticket.id);
-    ngx_registry_etcd_bytes(b, "key", &pub->subject.key, NULL);
-    ngx_registry_etcd_printf(b, ",");
-    ngx_registry_etcd_bytes(b, "value", &pub->subject.value, NULL);
-    ngx_registry_etcd_printf(b, "}}]}");
+    ngx_registry_etcd__step__init(&step);
+    step.request_put = &put;
 
-    ngx_registry_etcd_submit(pub);
+    ngx_registry_etcd_guarded(pub, 0, &step);
 }
 
 
 static void
 ngx_registry_etcd_remove(ngx_registry_publisher_t *pub)
 {
-    ngx_registry_buf_t             *b;
-    ngx_registry_etcd_publisher_t  *ee;
+    NgxRegistryEtcd__Step    step;
+    NgxRegistryEtcd__Delete  del;
 
-    ee = ngx_registry_etcd_publisher_of(pub);
+    ngx_registry_etcd__delete__init(&del);
+    ngx_registry_etcd_set(del, key,
+                          ngx_registry_protobuf_bytes(&pub->subject.key));
 
-    b = ngx_registry_etcd_guard(pub, ee->created);
+    ngx_registry_etcd__step__init(&step);
+    step.request_delete_range = &del;
 
-    ngx_registry_etcd_printf(b, "\"request_delete_range\":{");
-    ngx_registry_etcd_bytes(b, "key", &pub->subject.key, NULL);
-    ngx_registry_etcd_printf(b, "}}]}");
-
-    ngx_registry_etcd_submit(pub);
+    ngx_registry_etcd_guarded(pub, ngx_registry_etcd_publisher_of(pub)->created,
+                              &step);
 }
 
 
 static void
 ngx_registry_etcd_revoke(ngx_registry_publisher_t *pub)
 {
-    ngx_registry_buf_t  *b;
-
-    b = ngx_registry_etcd_prepare(pub, "/v3/lease/revoke", NULL);
-
-    ngx_registry_etcd_printf(b, "{\"ID\":\"%L\"}", pub->ticket.id);
-    ngx_registry_etcd_submit(pub);
+    ngx_registry_etcd_lease_call(pub, &ngx_registry_etcd_revoke_method, NULL);
 }
 
 
 static void
 ngx_registry_etcd_publisher_disconnect(ngx_registry_publisher_t *pub)
 {
+    ngx_uint_t                      i;
     ngx_registry_etcd_publisher_t  *ee;
 
     ee = ngx_registry_etcd_publisher_of(pub);
 
-    ngx_registry_curl_close(&ee->etcd.client);
-
+    ngx_registry_etcd_client_close(&ee->client);
     ngx_registry_etcd_call_cancel(&ee->call);
-    ngx_registry_etcd_call_cancel(&ee->etcd.login);
-    ngx_registry_buf_free(&ee->etcd.token);
+
+    for (i = 0; i < NGX_REGISTRY_POSTS; i++) {
+        ngx_registry_etcd_call_cancel(&ee->watches[i]);
+    }
 }
 
 
-static ngx_registry_buf_t *
-ngx_registry_etcd_prepare(ngx_registry_publisher_t *pub, const char *uri,
-    ngx_registry_etcd_call_pt handler)
+static ngx_registry_etcd_call_t *
+ngx_registry_etcd_prepare(ngx_registry_publisher_t *pub,
+    const ngx_registry_etcd_method_t *method, ngx_registry_etcd_call_pt handler)
 {
     ngx_registry_etcd_publisher_t  *ee;
 
@@ -445,40 +459,55 @@ ngx_registry_etcd_prepare(ngx_registry_publisher_t *pub, const char *uri,
     ee->handler = handler;
 
     ngx_registry_etcd_call_cancel(&ee->call);
-    ngx_registry_etcd_call_init(&ee->etcd, &ee->call, uri,
+    ngx_registry_etcd_call_init(&ee->client, &ee->call, method,
                                 ngx_registry_etcd_replied, pub);
 
-    return &ee->call.body;
-}
-
-
-/* begins a write that holds only for the key of that revision; 0: for none */
-
-static ngx_registry_buf_t *
-ngx_registry_etcd_guard(ngx_registry_publisher_t *pub, int64_t created)
-{
-    ngx_registry_buf_t  *b;
-
-    b = ngx_registry_etcd_prepare(pub, "/v3/kv/txn", NULL);
-
-    ngx_registry_etcd_printf(b, "{\"compare\":[{\"target\":\"CREATE\","
-                                "\"create_revision\":\"%L\",", created);
-    ngx_registry_etcd_bytes(b, "key", &pub->subject.key, NULL);
-    ngx_registry_etcd_printf(b, "}],\"success\":[{");
-
-    return b;
+    return &ee->call;
 }
 
 
 static void
-ngx_registry_etcd_candidates(ngx_registry_buf_t *b, ngx_str_t *path)
+ngx_registry_etcd_lease_call(ngx_registry_publisher_t *pub,
+    const ngx_registry_etcd_method_t *method, ngx_registry_etcd_call_pt handler)
 {
-    static ngx_str_t  slash = ngx_string("/");
-    static ngx_str_t  past_slash = ngx_string("0");
+    NgxRegistryEtcd__Lease  lease;
 
-    ngx_registry_etcd_bytes(b, "key", path, &slash);
-    ngx_registry_etcd_printf(b, ",");
-    ngx_registry_etcd_bytes(b, "range_end", path, &past_slash);
+    ngx_registry_etcd__lease__init(&lease);
+    ngx_registry_etcd_set(lease, id, pub->ticket.id);
+
+    ngx_registry_etcd_call(ngx_registry_etcd_prepare(pub, method, handler),
+                           &lease.base);
+}
+
+
+/* a write that holds only for the key of that revision; 0: for none */
+
+static void
+ngx_registry_etcd_guarded(ngx_registry_publisher_t *pub, int64_t created,
+    NgxRegistryEtcd__Step *step)
+{
+    NgxRegistryEtcd__Txn       txn;
+    NgxRegistryEtcd__Compare   compare, *compares;
+    ngx_registry_etcd_call_t  *call;
+
+    ngx_registry_etcd__compare__init(&compare);
+    ngx_registry_etcd_set(compare, target,
+                          NGX_REGISTRY_ETCD__COMPARE__TARGET__CREATE);
+    ngx_registry_etcd_set(compare, key,
+                          ngx_registry_protobuf_bytes(&pub->subject.key));
+    ngx_registry_etcd_set(compare, create_revision, created);
+
+    compares = &compare;
+
+    ngx_registry_etcd__txn__init(&txn);
+    txn.compare = &compares;
+    txn.n_compare = 1;
+    txn.success = &step;
+    txn.n_success = 1;
+
+    call = ngx_registry_etcd_prepare(pub, &ngx_registry_etcd_txn_method, NULL);
+
+    ngx_registry_etcd_call(call, &txn.base);
 }
 
 
@@ -494,7 +523,7 @@ ngx_registry_etcd_replied(ngx_registry_etcd_call_t *call,
 
     switch (result->code) {
 
-    case NGX_REGISTRY_ETCD_OK:
+    case NGX_REGISTRY_GRPC_OK:
         if (ee->handler) {
             ee->handler(call, result);
 
@@ -504,9 +533,9 @@ ngx_registry_etcd_replied(ngx_registry_etcd_call_t *call,
 
         return;
 
-    case NGX_REGISTRY_ETCD_INVALID_ARGUMENT:
-    case NGX_REGISTRY_ETCD_PERMISSION_DENIED:
-    case NGX_REGISTRY_ETCD_RESOURCE_EXHAUSTED:
+    case NGX_REGISTRY_GRPC_INVALID_ARGUMENT:
+    case NGX_REGISTRY_GRPC_PERMISSION_DENIED:
+    case NGX_REGISTRY_GRPC_RESOURCE_EXHAUSTED:
         ngx_registry_publisher_refused(pub, result->cause);
         return;
 
@@ -514,27 +543,12 @@ ngx_registry_etcd_replied(ngx_registry_etcd_call_t *call,
         break;
     }
 
-    if (result->code == NGX_REGISTRY_ETCD_NOT_FOUND
+    if (result->code == NGX_REGISTRY_GRPC_NOT_FOUND
         && ngx_strstr(result->cause, "lease not found"))
     {
         ngx_registry_publisher_answer(pub, NGX_REGISTRY_EXPIRED);
         return;
     }
 
-    ngx_registry_etcd_fail(&ee->etcd, NULL, result->cause);
-}
-
-
-/* etcd leaves out a number that is 0 */
-
-static int64_t
-ngx_registry_etcd_number(ngx_registry_json_t *node, const char *name)
-{
-    int64_t  value;
-
-    value = 0;
-
-    (void) ngx_registry_json_integer(ngx_registry_json_get(node, name), &value);
-
-    return value;
+    ngx_registry_etcd_fail(&ee->client, NULL, result->cause);
 }

@@ -23,13 +23,11 @@ static void ngx_registry_etcd_watch_open(ngx_registry_etcd_t *etcd);
 static void ngx_registry_etcd_watch_create(ngx_registry_etcd_feed_t *ef);
 static void ngx_registry_etcd_watch_forget(ngx_registry_etcd_feed_t *ef);
 static void ngx_registry_etcd_watch_send(ngx_registry_etcd_t *etcd,
-    const void *data, size_t len);
+    NgxRegistryEtcd__Watch *request);
 static ngx_registry_etcd_feed_t *ngx_registry_etcd_watch_find(
     ngx_registry_etcd_t *etcd, int64_t id);
-static void ngx_registry_etcd_watch_piece(ngx_registry_curl_request_t *r,
-    ngx_registry_curl_reply_t *reply);
-static void ngx_registry_etcd_watch_done(ngx_registry_curl_request_t *r,
-    ngx_registry_curl_reply_t *reply);
+static void ngx_registry_etcd_watch_done(ngx_registry_etcd_call_t *call,
+    ngx_registry_etcd_result_t *result);
 static const char *ngx_registry_etcd_watch_event(void *data,
     ngx_registry_etcd_message_t *message, ngx_registry_etcd_entry_t *entry);
 static const char *ngx_registry_etcd_watch_message(void *data,
@@ -45,8 +43,8 @@ ngx_registry_etcd_watch(ngx_registry_etcd_feed_t *ef)
 
     /* watches outlive their stream's token, but a new one needs a good one */
 
-    if (!ngx_registry_curl_busy(&etcd->stream.request)
-        || etcd->stream.token != etcd->token_number)
+    if (!ngx_registry_etcd_call_current(&etcd->stream.call)
+        || etcd->stream.call.token != etcd->client.token_number)
     {
         ngx_registry_etcd_watch_open(etcd);
     }
@@ -62,42 +60,27 @@ ngx_registry_etcd_watch(ngx_registry_etcd_feed_t *ef)
 static void
 ngx_registry_etcd_watch_open(ngx_registry_etcd_t *etcd)
 {
-    ngx_queue_t                  *q;
-    ngx_registry_etcd_feed_t     *ef;
-    ngx_registry_etcd_stream_t   *s;
-    ngx_registry_curl_options_t   options;
-
-    if (etcd->failed) {
-        return;
-    }
+    const char                  *error;
+    ngx_queue_t                 *q;
+    ngx_registry_etcd_feed_t    *ef;
+    ngx_registry_etcd_stream_t  *s;
 
     s = &etcd->stream;
 
-    ngx_registry_etcd_parser_free(s->parser);
+    ngx_registry_etcd_call_cancel(&s->call);
+    ngx_registry_etcd_call_init(&etcd->client, &s->call,
+                                &ngx_registry_etcd_watch_method,
+                                ngx_registry_etcd_watch_done, etcd);
 
-    s->parser = ngx_registry_etcd_parser_create(ngx_registry_etcd_watch_event,
-                                                ngx_registry_etcd_watch_message,
-                                                etcd);
-    if (s->parser == NULL) {
-        ngx_registry_etcd_fail(etcd, NULL, "out of memory");
+    s->call.on_entry = ngx_registry_etcd_watch_event;
+    s->call.on_message = ngx_registry_etcd_watch_message;
+
+    error = ngx_registry_etcd_stream(&s->call, NULL);
+    if (error) {
+        ngx_registry_etcd_fail(&etcd->client, "watch", error);
         return;
     }
 
-    ngx_registry_etcd_options(etcd, &options);
-
-    ngx_str_set(&options.uri, "/v3/watch");
-    options.open = 1;
-    options.stream = ngx_registry_etcd_watch_piece;
-    options.done = ngx_registry_etcd_watch_done;
-    options.data = etcd;
-
-    if (ngx_registry_curl_start(&etcd->client, &s->request, &options) != NGX_OK)
-    {
-        ngx_registry_etcd_fail(etcd, "watch", s->request.error);
-        return;
-    }
-
-    s->token = etcd->token_number;
     s->answered_id = s->last_id;
 
     for (q = ngx_queue_head(&etcd->feeds);
@@ -125,8 +108,10 @@ ngx_registry_etcd_watch_open(ngx_registry_etcd_t *etcd)
 static void
 ngx_registry_etcd_watch_create(ngx_registry_etcd_feed_t *ef)
 {
-    ngx_registry_buf_t           b;
     ngx_registry_etcd_t         *etcd;
+    NgxRegistryEtcd__Watch       request;
+    NgxRegistryEtcd__Create      create;
+    ngx_registry_etcd_span_t     span;
     ngx_registry_etcd_stream_t  *s;
 
     etcd = ef->feed->link->data;
@@ -135,53 +120,56 @@ ngx_registry_etcd_watch_create(ngx_registry_etcd_feed_t *ef)
     s->last_id++;
 
     if (s->watches.count == 0) {
-        s->heard = ngx_current_msec;
+        s->woken = ngx_current_msec;
     }
 
     ef->prev_kv = (s->prev_keys + ef->keys <= NGX_REGISTRY_ETCD_FEW_KEYS);
 
-    ngx_registry_buf_init(&b, NGX_REGISTRY_ETCD_MAX_REQUEST);
-
-    ngx_registry_etcd_printf(&b, "{\"create_request\":{");
-    ngx_registry_etcd_range(&b, ef, NULL);
-    ngx_registry_etcd_printf(&b, ",\"start_revision\":\"%L\",\"prev_kv\":%s,"
-                             "\"watch_id\":\"%L\"}}\n",
-                             ef->revision, ef->prev_kv ? "true" : "false",
-                             s->last_id);
-
-    if (b.failed
-        || ngx_registry_hash_insert(&s->watches, &ef->node, s->last_id)
-           != NGX_OK)
+    if (ngx_registry_hash_insert(&s->watches, &ef->node, s->last_id) != NGX_OK)
     {
-        ngx_registry_etcd_fail(etcd, NULL, "out of memory");
-
-    } else {
-        ef->watch_id = s->last_id;
-        ef->seen = ef->revision;
-
-        s->prev_keys += ef->prev_kv ? ef->keys : 0;
-
-        ngx_registry_etcd_watch_send(etcd, b.data, b.len);
+        ngx_registry_etcd_fail(&etcd->client, NULL, "out of memory");
+        return;
     }
 
-    ngx_registry_buf_free(&b);
+    ef->watch_id = s->last_id;
+    ef->seen = ef->revision;
+
+    s->prev_keys += ef->prev_kv ? ef->keys : 0;
+
+    ngx_registry_etcd_span(&span, ef);
+
+    ngx_registry_etcd__create__init(&create);
+    ngx_registry_etcd_set(create, key, span.key);
+    ngx_registry_etcd_set(create, range_end, span.end);
+    ngx_registry_etcd_set(create, start_revision, ef->revision);
+    ngx_registry_etcd_set(create, prev_kv, ef->prev_kv);
+    ngx_registry_etcd_set(create, watch_id, ef->watch_id);
+
+    ngx_registry_etcd__watch__init(&request);
+    request.create_request = &create;
+
+    ngx_registry_etcd_watch_send(etcd, &request);
 }
 
 
 void
 ngx_registry_etcd_unwatch(ngx_registry_etcd_feed_t *ef)
 {
-    u_char  text[64], *p;
+    NgxRegistryEtcd__Watch   request;
+    NgxRegistryEtcd__Cancel  cancel;
 
     if (ef->watch_id == 0) {
         return;
     }
 
-    p = ngx_sprintf(text, "{\"cancel_request\":{\"watch_id\":\"%L\"}}\n",
-                    ef->watch_id);
+    ngx_registry_etcd__cancel__init(&cancel);
+    ngx_registry_etcd_set(cancel, watch_id, ef->watch_id);
+
+    ngx_registry_etcd__watch__init(&request);
+    request.cancel_request = &cancel;
 
     ngx_registry_etcd_watch_forget(ef);
-    ngx_registry_etcd_watch_send(ef->feed->link->data, text, p - text);
+    ngx_registry_etcd_watch_send(ef->feed->link->data, &request);
 }
 
 
@@ -201,14 +189,25 @@ ngx_registry_etcd_watch_forget(ngx_registry_etcd_feed_t *ef)
 void
 ngx_registry_etcd_watch_ping(ngx_registry_etcd_t *etcd, int64_t revision)
 {
-    static const char  request[] = "{\"progress_request\":{}}\n";
+    u_char                       cause[NGX_REGISTRY_ETCD_REASON_LEN];
+    ngx_msec_t                   limit;
+    NgxRegistryEtcd__Watch       request;
+    NgxRegistryEtcd__Progress    progress;
+    ngx_registry_etcd_stream_t  *s;
 
-    ngx_msec_t  limit;
-    u_char      cause[sizeof("no answer within  ms") + NGX_INT64_LEN];
+    s = &etcd->stream;
+
+    /* the protocol has changed since the stream began */
+
+    if (ngx_registry_etcd_call_busy(&s->call)
+        && !ngx_registry_etcd_call_current(&s->call))
+    {
+        ngx_registry_etcd_watch_open(etcd);
+    }
 
     /* etcd does not report on a stream without watches */
 
-    if (etcd->stream.watches.count == 0) {
+    if (s->watches.count == 0) {
         ngx_registry_link_contact(etcd->link);
         return;
     }
@@ -217,18 +216,23 @@ ngx_registry_etcd_watch_ping(ngx_registry_etcd_t *etcd, int64_t revision)
 
     limit = etcd->link->registry->session_timeout / 2;
 
-    if (etcd->stream.awaited && ngx_current_msec - etcd->stream.heard >= limit)
+    if (s->awaited && ngx_current_msec - s->woken >= limit
+        && ngx_current_msec - ngx_registry_etcd_call_heard(&s->call) >= limit)
     {
         ngx_sprintf(cause, "no answer within %M ms%Z", limit);
-        ngx_registry_etcd_fail(etcd, "watch", (char *) cause);
+        ngx_registry_etcd_fail(&etcd->client, "watch", (char *) cause);
         return;
     }
 
-    if (etcd->stream.awaited == 0) {
-        etcd->stream.awaited = ngx_max(revision, 1);
+    if (s->awaited == 0) {
+        s->awaited = ngx_max(revision, 1);
     }
 
-    ngx_registry_etcd_watch_send(etcd, request, sizeof(request) - 1);
+    ngx_registry_etcd__progress__init(&progress);
+    ngx_registry_etcd__watch__init(&request);
+    request.progress_request = &progress;
+
+    ngx_registry_etcd_watch_send(etcd, &request);
 }
 
 
@@ -245,20 +249,20 @@ ngx_registry_etcd_watch_close(ngx_registry_etcd_t *etcd)
                             ngx_queue_data(q, ngx_registry_etcd_feed_t, queue));
     }
 
-    ngx_registry_curl_cancel(&etcd->stream.request);
+    ngx_registry_etcd_call_cancel(&etcd->stream.call);
     ngx_registry_hash_free(&etcd->stream.watches);
-
-    ngx_registry_etcd_parser_free(etcd->stream.parser);
-    etcd->stream.parser = NULL;
 }
 
 
 static void
-ngx_registry_etcd_watch_send(ngx_registry_etcd_t *etcd, const void *data,
-    size_t len)
+ngx_registry_etcd_watch_send(ngx_registry_etcd_t *etcd,
+    NgxRegistryEtcd__Watch *request)
 {
-    if (ngx_registry_curl_send(&etcd->stream.request, data, len) != NGX_OK) {
-        ngx_registry_etcd_fail(etcd, "watch", etcd->stream.request.error);
+    const char  *error;
+
+    error = ngx_registry_etcd_write(&etcd->stream.call, &request->base);
+    if (error) {
+        ngx_registry_etcd_fail(&etcd->client, "watch", error);
     }
 }
 
@@ -278,45 +282,12 @@ ngx_registry_etcd_watch_find(ngx_registry_etcd_t *etcd, int64_t id)
 
 
 static void
-ngx_registry_etcd_watch_piece(ngx_registry_curl_request_t *r,
-    ngx_registry_curl_reply_t *reply)
+ngx_registry_etcd_watch_done(ngx_registry_etcd_call_t *call,
+    ngx_registry_etcd_result_t *result)
 {
-    ngx_registry_etcd_t  *etcd = r->data;
-
-    const char  *error;
-
-    etcd->stream.heard = ngx_current_msec;
-
-    error = ngx_registry_etcd_parser_feed(etcd->stream.parser, reply->body.data,
-                                          reply->body.len);
-    if (error) {
-        ngx_registry_etcd_fail(etcd, "watch", error);
-    }
-}
-
-
-static void
-ngx_registry_etcd_watch_done(ngx_registry_curl_request_t *r,
-    ngx_registry_curl_reply_t *reply)
-{
-    ngx_registry_etcd_t  *etcd = r->data;
-
-    u_char                      text[NGX_REGISTRY_CURL_ERROR_LEN];
-    const char                 *cause;
-    ngx_registry_json_doc_t     doc;
-    ngx_registry_etcd_result_t  result;
-
-    if (reply->error == NULL && reply->status == 200) {
-        cause = ngx_registry_etcd_parser_end(etcd->stream.parser);
-
-        ngx_registry_etcd_fail(etcd, "watch",
-                               cause ? cause : "the server ended the stream");
-        return;
-    }
-
-    ngx_registry_etcd_result(reply, &doc, text, &result);
-    ngx_registry_etcd_fail(etcd, "watch", result.cause);
-    ngx_registry_json_free(&doc);
+    ngx_registry_etcd_fail(call->client, "watch",
+                           result->code == NGX_REGISTRY_GRPC_OK
+                           ? "the server ended the stream" : result->cause);
 }
 
 

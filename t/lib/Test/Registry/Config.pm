@@ -6,7 +6,19 @@ use v5.36;
 
 use Test::Registry::Environment qw(registry_modules stream_modules);
 
-sub text ($dir, $port, %parts) {
+sub text (@arguments) {
+    return with_protocol(_text(@arguments));
+}
+
+# TEST_ETCD_PROTOCOL goes into each etcd block that has no protocol of its own.
+sub with_protocol ($text) {
+    my $protocol = $ENV{TEST_ETCD_PROTOCOL} or return $text;
+    my $opening = qr/\bregistry\s+\S+\s+etcd\s*[{]/;
+
+    return $text =~ s/($opening)(?![^}]*\bprotocol\b)/$1 protocol $protocol;/gr;
+}
+
+sub _text ($dir, $port, %parts) {
     return $parts{conf} if defined $parts{conf};
 
     $parts{$_} //= '' for qw(main http server);

@@ -94,6 +94,7 @@ sub _of_registries ($self) {
         'server: all of them' => { servers => $second },
         'the name'            => { name    => 'renamed' },
         session_timeout       => { registry => 'session_timeout 30s;' },
+        protocol              => { registry => 'protocol json;' },
         zone_size             => { registry => 'zone_size 1m;' },
         resolver => { registry => 'resolver 127.0.0.1:' . free_port() . ';' },
         announce => { registry => 'announce /fleet address=127.0.0.1:80;' },

@@ -8,7 +8,12 @@ use Exporter qw(import);
 
 use Test::Registry ();
 
-our @EXPORT_OK = qw(etcd_proxy registry_field watch_field);
+our @EXPORT_OK = qw(etcd_protocol etcd_proxy registry_field watch_field);
+
+# What a block without "protocol" comes to use with a real etcd.
+sub etcd_protocol () {
+    return ($ENV{TEST_ETCD_PROTOCOL} // '') eq 'json' ? 'json' : 'grpc';
+}
 
 # Options: registry (directives), watch (parameters), paths (more upstreams,
 # each named after its path) and timeout.

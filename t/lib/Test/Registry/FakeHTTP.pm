@@ -83,6 +83,12 @@ sub _serve ($self, $script) {
 sub _answer ($self, $socket, $script, $number) {
     my $request = _read_request($socket) or return;
 
+    # The preface of HTTP/2, which a client may try first.
+    if ($request->{method} eq 'PRI') {
+        print {$socket} "HTTP/1.1 505 No\r\nContent-Length: 0\r\n\r\n";
+        return;
+    }
+
     $request->@{qw(number mode)} = ($number, $self->mode);
     append_file("$self->{dir}/requests", encode_json($request) . "\n");
 
