@@ -117,7 +117,7 @@ sub _churn ($title, %case) {
     spawn(sub {
         my $watch = $registry->watch('/raw', 0);
 
-        $watch->take_through(']}}') while 1;
+        $watch->next_message while 1;
     });
 
     my $wire = $registry->wire;

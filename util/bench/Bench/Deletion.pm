@@ -17,7 +17,7 @@ my $ROUNDS = 5;
 sub _bare ($registry, $previous) {
     my $watch = $registry->watch('/api', $previous);
 
-    return sub { $watch->take_through(']}}') };
+    return sub { $watch->next_message };
 }
 
 sub _module ($registry, $size, $reconnects) {

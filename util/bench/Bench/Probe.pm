@@ -2,13 +2,12 @@ package Bench::Probe;
 
 # Times a change from its sending to its effect.  One member joins and leaves a
 # path in turn.  nginx follows "/api", where a backup answers while the member
-# is away.  A bare watch follows "/raw", so that neither waits while etcd
+# is away.  A bare gRPC watch follows "/raw", so that neither waits while etcd
 # encodes an event for the other.
 
 use v5.36;
 
 use Exporter qw(import);
-use MIME::Base64 qw(encode_base64);
 use Time::HiRes qw(sleep);
 
 use Bench::Members qw(key);
@@ -63,10 +62,10 @@ sub routing_probe ($registry, $members, $nginx) {
 # Its clock stops at the last byte of the event, which it does not parse.
 sub watching_probe ($registry, $members) {
     my $watch = $registry->watch('/raw', 1);
-    my $key = encode_base64(key('/raw', $MEMBER), '');
+    my $key = key('/raw', $MEMBER);
 
     return _probe($registry, $members, '/raw',
-        sub ($) { $watch->take_through($_) for $key, ']}}' });
+        sub ($) { $watch->await_key($key) });
 }
 
 # The other members of a burst are backups, and come first.

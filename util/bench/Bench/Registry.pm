@@ -10,6 +10,7 @@ use List::Util qw(max);
 use MIME::Base64 qw(encode_base64);
 use Time::HiRes qw(sleep);
 
+use Bench::Watch;
 use Bench::Wire;
 use Test::Registry::Etcd qw(etcd);
 use Test::Registry::Wait qw(now);
@@ -47,15 +48,8 @@ sub write_all ($self, @operations) {
 
 # The module asks for previous values on a small path, which takes etcd longer.
 sub watch ($self, $path, $previous) {
-    my $request = range($path);
-
-    $request =~ s/}/,"prev_kv":true}/ if $previous;
-
-    my $wire = $self->wire->start('/v3/watch', qq({"create_request":$request}));
-
-    $wire->take_through('"created":true');
-
-    return $wire;
+    return Bench::Watch->open_on($self->{etcd}->member(0)->port,
+        $path, $previous);
 }
 
 # Sends the operations in batches, evenly over the time.  Returns their rate.

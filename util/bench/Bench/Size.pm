@@ -4,6 +4,7 @@ package Bench::Size;
 
 use v5.36;
 
+use Exporter qw(import);
 use Time::HiRes qw(sleep);
 
 use Bench::Machine qw(cpu release scaled settle);
@@ -16,14 +17,16 @@ use Test::Registry::Files qw(temp_dir write_file);
 use Test::Registry::Scope qw(scoped);
 use Test::Registry::Wait qw(default_timeout now);
 
+our @EXPORT_OK = qw(cold_start);
+
 my $ROUNDS = 5;
 
-sub _proxy ($registry, @paths) {
+sub _proxy ($registry, $directives, @paths) {
     my %bodies = map { substr($_, 1) => "registry_watch main $_;" } @paths;
 
     return proxy(
         start  => 0,
-        main   => $registry->block('zone_size 64m;'),
+        main   => $registry->block("zone_size 64m; $directives"),
         http   => upstreams(%bodies) =~ s/keepalive 14000/keepalive 16/gr,
         server => "location / { proxy_pass http:/$paths[-1]; }"
             . 'location = /ready { registry_status ready; }'
@@ -32,8 +35,8 @@ sub _proxy ($registry, @paths) {
 }
 
 # From the launch of nginx until it is ready and passes a request.
-sub _list ($samples, $registry, @paths) {
-    my $nginx = _proxy($registry, @paths);
+sub cold_start ($samples, $registry, $directives, @paths) {
+    my $nginx = _proxy($registry, $directives, @paths);
     my $start = now();
     my $wire = Bench::Wire->new($nginx->start->port);
 
@@ -72,7 +75,7 @@ sub _lister ($samples, $members, $size, @paths) {
 
         push $samples->{'etcd answers'}->@*, 1000 * (now() - $start);
 
-        scoped(sub { _list($samples, $registry, @paths) });
+        scoped(sub { cold_start($samples, $registry, '', @paths) });
     };
 }
 
@@ -127,7 +130,7 @@ sub _memory ($nginx) {
 sub _memory_at ($members, $size) {
     my $registry = registry()->write_all($members->puts('/api', 1 .. $size));
 
-    return _memory(_proxy($registry, '/api')->start);
+    return _memory(_proxy($registry, '', '/api')->start);
 }
 
 sub _by_member ($members) {
@@ -192,8 +195,8 @@ sub _over_time_in_etcd ($members) {
             del_below('/api/' . ($step - 1)));
     };
 
-    return _over_time('etcd', _proxy($registry, '/api')->start, 200, $batch,
-        $replace);
+    return _over_time('etcd', _proxy($registry, '', '/api')->start, 200,
+        $batch, $replace);
 }
 
 # etcd would take minutes to report a million changes.

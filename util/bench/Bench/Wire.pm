@@ -38,7 +38,7 @@ sub _fill ($self) {
     return;
 }
 
-sub _take ($self, $size) {
+sub take ($self, $size) {
     $self->_fill while length $self->{input} < $size;
 
     return substr $self->{input}, 0, $size, '';
@@ -49,7 +49,7 @@ sub take_through ($self, $end) {
 
     $self->_fill while ($at = index $self->{input}, $end) < 0;
 
-    return $self->_take($at + length $end);
+    return $self->take($at + length $end);
 }
 
 # Returns the status and the body.
@@ -57,16 +57,16 @@ sub finish ($self) {
     my $head = $self->take_through("\r\n\r\n");
     my ($status) = $head =~ / (\d+)/;
 
-    return $status, $self->_take($1) if $head =~ /^content-length: (\d+)/mi;
+    return $status, $self->take($1) if $head =~ /^content-length: (\d+)/mi;
 
     my $body = '';
 
     while (my $size = hex $self->take_through("\r\n") =~ s/\r\n//r) {
-        $body .= $self->_take($size);
-        $self->_take(2);
+        $body .= $self->take($size);
+        $self->take(2);
     }
 
-    $self->_take(2);
+    $self->take(2);
 
     return $status, $body;
 }
