@@ -74,7 +74,7 @@ for my $when (qw(before after)) {
         my $etcd = etcd();
         my @keys = map { ("/api/$_" => address($_)) } 1 .. 1000;
 
-        $etcd->put_many(@keys) if $when eq 'before';
+        $etcd->put_many($when eq 'before' ? @keys : @keys[ 0, 1 ]);
 
         my $nginx = etcd_proxy($etcd->url, timeout => '60s')->listed;
         my $count = sub { scalar $nginx->members('api')->@* };
@@ -98,6 +98,50 @@ for my $when (qw(before after)) {
     };
 }
 
+# A watch starts at the revision of its listing, whose events it gets again.
+
+scenario 'a watch that starts at a large deletion' => sub {
+    my $etcd = etcd();
+
+    $etcd->put_many(map { ("/api/$_" => address($_)) } 1 .. 1000);
+    $etcd->del_prefix('/api/');
+
+    my $reads = $etcd->metric('etcd_mvcc_range_total');
+    my $nginx = etcd_proxy($etcd->url, timeout => '60s')->listed;
+
+    $etcd->put('/api/last', $one);
+    $nginx->members_are('api', [$one], 'it is followed');
+
+    cmp_ok $etcd->metric('etcd_mvcc_range_total') - $reads, '<', 100,
+        'etcd does not look each key up';
+};
+
+scenario 'a reconnect after a large deletion that has left a key' => sub {
+    my $etcd = etcd();
+    my $link = link_to($etcd->url);
+
+    $etcd->put_many('/api/a' => $one,
+        map { ("/api/old/$_" => address($_)) } 1 .. 1000);
+
+    my $nginx = etcd_proxy($link->url, timeout => '60s')->listed;
+
+    $etcd->del_prefix('/api/old/');
+    $nginx->members_are('api', [$one], 'they leave');
+
+    my $reads = $etcd->metric('etcd_mvcc_range_total');
+
+    $link->cut->restore;
+
+    eventually registry_field($nginx, 'reconnects'), 1, 'the link is back';
+    eventually watch_field($nginx, 'state'), 'connected', 'and has listed';
+
+    $etcd->put('/api/b', $two);
+    $nginx->members_are('api', [ $one, $two ], 'it is followed');
+
+    cmp_ok $etcd->metric('etcd_mvcc_range_total') - $reads, '<', 100,
+        'etcd does not look each key up';
+};
+
 scenario 'one deletion that spans many small paths' => sub {
     my $etcd = etcd();
     my @paths = map {"small$_"} 0 .. 9;
@@ -108,6 +152,7 @@ scenario 'one deletion that spans many small paths' => sub {
     };
 
     $fill->(@paths[ 0 .. 4 ]);
+    $etcd->put_many(map { ("/$_/1" => address(1)) } @paths[ 5 .. 9 ]);
 
     my $nginx = etcd_proxy($etcd->url, paths => \@paths, timeout => '60s');
     my $count = sub { scalar map { $nginx->members($_)->@* } @paths };

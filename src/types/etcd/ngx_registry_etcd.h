@@ -32,6 +32,7 @@ typedef struct {
     int64_t                        seen;
 
     ngx_uint_t                     keys;       /* in its range */
+    int64_t                        dear;       /* may be a large deletion */
 
     unsigned                       wanted:1;   /* waits for a listing */
     unsigned                       narrow:1;   /* only "path/" may be read */

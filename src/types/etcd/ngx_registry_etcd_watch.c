@@ -123,7 +123,14 @@ ngx_registry_etcd_watch_create(ngx_registry_etcd_feed_t *ef)
         s->woken = ngx_current_msec;
     }
 
-    ef->prev_kv = (s->prev_keys + ef->keys <= NGX_REGISTRY_ETCD_FEW_KEYS);
+    /*
+     * etcd sends the first revision again.  That may be the deletion that has
+     * emptied the path, one that was seen, or one that cost the last link.
+     */
+
+    ef->prev_kv = (s->prev_keys + ef->keys <= NGX_REGISTRY_ETCD_FEW_KEYS
+                   && ef->keys && ef->revision != ef->dear);
+    ef->dear = ef->revision;
 
     if (ngx_registry_hash_insert(&s->watches, &ef->node, s->last_id) != NGX_OK)
     {
@@ -319,6 +326,7 @@ ngx_registry_etcd_watch_event(void *data, ngx_registry_etcd_message_t *message,
 
     } else if (entry->deleted && ef->keys) {
         ef->keys--;
+        ef->dear = entry->modified;
         etcd->stream.prev_keys -= ef->prev_kv;
     }
 
