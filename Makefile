@@ -59,7 +59,7 @@ WARNINGS = -Wall -Wextra -Wpointer-arith -Wno-unused-parameter -Werror
 PURE = $(wildcard \
     src/base/*.c src/record/*.c src/mirror/*.c src/types/*/*_parse.c \
     src/announce/*_ledger.c src/*/*_points.c src/types/sql/*_clients.c \
-    src/types/kubernetes/*_reader.c)
+    src/types/kubernetes/*_reader.c src/types/rest/*_body.c)
 
 # "configure" turns each into C, in objs/registry.
 

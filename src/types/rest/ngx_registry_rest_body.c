@@ -9,9 +9,6 @@
 #include <types/rest/ngx_registry_rest_body.h>
 
 
-/* a reply up to this size is kept as it came */
-#define NGX_REGISTRY_REST_VERBATIM      (8 * 1024 * 1024)
-
 #define NGX_REGISTRY_REST_MAX_RECEIVED  (1024 * 1024 * 1024)
 
 /* half is kept, which is more than the largest value takes in base64 */
@@ -172,7 +169,7 @@ ngx_registry_rest_body_quote(ngx_registry_rest_body_t *body, const u_char *p,
     /* the head has its quote and its escapes, none of which may be cut */
 
     p = body->stream.string.data;
-    len = NGX_REGISTRY_REST_MAX_STRING / 2 - sizeof("\\u0000");
+    len = body->stream.string.max / 2 - sizeof("\\u0000");
 
     for (n = 0; n < len; n++) {
         if (p[n] == '\\') {

@@ -13,6 +13,9 @@
 
 #define NGX_REGISTRY_REST_MAX_REPLY  (64 * 1024 * 1024)
 
+/* a reply up to this size is kept as it came */
+#define NGX_REGISTRY_REST_VERBATIM   (8 * 1024 * 1024)
+
 
 /*
  * Collects a JSON reply, in which a huge entry must leave room for the others.
