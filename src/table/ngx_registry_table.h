@@ -281,5 +281,11 @@ ngx_registry_table_chunk(ngx_registry_table_t *table, ngx_uint_t *n)
  */
 void ngx_registry_wait(ngx_cycle_t *cycle);
 
+/*
+ * A starting worker that has met tables being written again has no older
+ * members to go on with.  Waits for those; returns whether to read once more.
+ */
+ngx_uint_t ngx_registry_wait_rewrite(ngx_registry_reader_t *reader);
+
 
 #endif /* _NGX_REGISTRY_TABLE_H_INCLUDED_ */

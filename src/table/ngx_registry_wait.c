@@ -67,6 +67,38 @@ ngx_registry_wait(ngx_cycle_t *cycle)
 }
 
 
+ngx_uint_t
+ngx_registry_wait_rewrite(ngx_registry_reader_t *reader)
+{
+    ngx_msec_t  start;
+
+    /* one limit for all of the worker's tables */
+    static ngx_msec_t  waited;
+
+    if (ngx_process != NGX_PROCESS_WORKER || !(reader->generation & 1)) {
+        return 0;
+    }
+
+    ngx_time_update();
+
+    while (reader->root->generation == reader->generation) {
+
+        if (waited >= NGX_REGISTRY_WAIT_HANDOVER) {
+            return 0;
+        }
+
+        start = ngx_current_msec;
+
+        ngx_msleep(NGX_REGISTRY_WAIT_STEP);
+        ngx_time_update();
+
+        waited += ngx_current_msec - start;
+    }
+
+    return 1;
+}
+
+
 static ngx_uint_t
 ngx_registry_wait_over(ngx_registry_watch_t *watch)
 {

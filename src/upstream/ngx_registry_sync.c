@@ -75,7 +75,16 @@ ngx_registry_sync_start(ngx_registry_balancer_t *b)
     b->resume.data = b;
     b->resume.log = ngx_cycle->log;
 
-    (void) ngx_registry_sync_run(b, NGX_REGISTRY_SYNC_WHOLE);
+    do {
+        (void) ngx_registry_sync_run(b, NGX_REGISTRY_SYNC_WHOLE);
+
+        for (i = 0; i < n; i++) {
+            if (ngx_registry_wait_rewrite(&cursors[i].reader)) {
+                break;
+            }
+        }
+
+    } while (i < n);
 
     return NGX_OK;
 }
