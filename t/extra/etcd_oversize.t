@@ -66,6 +66,29 @@ scenario 'a key of 20 megabytes' => sub {
     }
 };
 
+# Siblings are read and left out, so all that they take is the reply's.
+scenario 'a page of 60 megabytes' => sub {
+    my $peak = sub {
+        my $nginx = proxy();
+
+        $nginx->members_are(api => [$one], 'the key after it is listed');
+
+        return read_file('/proc/' . $nginx->watcher . '/status')
+            =~ /^VmHWM:\s*(\d+)/m && $1 / 1024;
+    };
+
+    $etcd->del_prefix('/api');
+    $etcd->put('/api/a', $one);
+
+    my $usual = $peak->();
+
+    $etcd->put("/api-old/$_", 'v' x 300_000) for 1 .. 200;
+
+    cmp_ok $peak->() - $usual, '<', 30, 'megabytes more in the watcher';
+
+    $etcd->del_prefix('/api');
+};
+
 scenario 'a candidate whose value is too large' => sub {
     $etcd->put('/boss/rival', 'v' x 1_200_000);
 

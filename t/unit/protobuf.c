@@ -24,9 +24,13 @@ static char  story[256];
 static void
 tell(const char *text, size_t len)
 {
-    assert_true(strlen(story) + len < sizeof(story));
+    size_t  told;
 
-    (void) strncat(story, text, len);
+    told = strlen(story);
+
+    assert_true(told + len < sizeof(story));
+
+    *ngx_cpymem(story + told, text, len) = '\0';
 }
 
 
