@@ -65,9 +65,14 @@ ngx_registry_mirror_borrow_over(ngx_registry_mirror_t *mirror, ngx_msec_t now)
         return 0;
     }
 
-    /* its own entries cannot serve before their first lookups and checks */
+    /*
+     * Its own entries cannot serve before their first lookups and checks.
+     * Those of a table that never became ready may be only a part of them.
+     */
 
-    if (mirror->keys.count && mirror->pending == 0) {
+    if (mirror->keys.count && mirror->pending == 0
+        && (mirror->listed || mirror->from_snapshot))
+    {
         return 1;
     }
 

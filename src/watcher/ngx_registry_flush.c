@@ -6,6 +6,10 @@
 
 #include <watcher/ngx_registry_watcher.h>
 
+#if (__GLIBC__)
+#include <malloc.h>
+#endif
+
 
 /*
  * All that the watcher writes to a zone, but for its last word.  A watch's
@@ -20,6 +24,9 @@
 /* the pause after making room was of no use */
 #define NGX_REGISTRY_SHARE_AGAIN  (60 * 1000)
 
+/* work of so many slices in a row may have freed much memory */
+#define NGX_REGISTRY_TRIM_SLICES  4
+
 #define ngx_registry_watch_ctx_at(q)                                          \
     ngx_queue_data(q, ngx_registry_watch_ctx_t, queue)
 
@@ -29,6 +36,7 @@ static void ngx_registry_flush_advance(ngx_registry_link_ctx_t *lctx,
 static ngx_int_t ngx_registry_flush_stage(ngx_registry_watch_ctx_t *wctx);
 static void ngx_registry_flush_locked(ngx_registry_link_ctx_t *lctx);
 static void ngx_registry_flush_end(ngx_registry_link_ctx_t *lctx);
+static void ngx_registry_flush_trim(void);
 static ngx_int_t ngx_registry_flush_members_locked(
     ngx_registry_watch_ctx_t *wctx);
 static ngx_int_t ngx_registry_flush_queue_locked(ngx_registry_watch_ctx_t *wctx,
@@ -218,7 +226,27 @@ ngx_registry_flush_end(ngx_registry_link_ctx_t *lctx)
     if (!ngx_queue_empty(&lctx->dirty)) {
         ngx_registry_timer_stop(&lctx->flush);
         ngx_post_event(&lctx->flush, &ngx_posted_next_events);
+
+        lctx->slices++;
+        return;
     }
+
+    if (lctx->slices >= NGX_REGISTRY_TRIM_SLICES) {
+        ngx_registry_flush_trim();
+    }
+
+    lctx->slices = 0;
+}
+
+
+/* by itself, glibc gives back only what lies at the end of the heap */
+
+static void
+ngx_registry_flush_trim(void)
+{
+#if (__GLIBC__)
+    (void) malloc_trim(0);
+#endif
 }
 
 
@@ -413,7 +441,10 @@ ngx_registry_flush_count(ngx_registry_watch_ctx_t *wctx,
 }
 
 
-/* in the middle of a batch, only a loss of contact may be told */
+/*
+ * In the middle of a batch, only a loss of contact may be told, and that the
+ * rows so far are a part of a snapshot.
+ */
 
 static void
 ngx_registry_flush_busy_locked(ngx_registry_watch_ctx_t *wctx)
@@ -421,6 +452,10 @@ ngx_registry_flush_busy_locked(ngx_registry_watch_ctx_t *wctx)
     ngx_registry_table_t  *table;
 
     table = wctx->writer.table;
+
+    if (!table->ready && wctx->mirror.from_snapshot) {
+        table->from_snapshot = 1;
+    }
 
     if (!table->ready || (table->following && !wctx->following)) {
         table->contact = wctx->contact;

@@ -16,6 +16,7 @@
 
 static ngx_int_t ngx_registry_watch_adopt(ngx_registry_watch_ctx_t *wctx,
     ngx_registry_copy_t *copy);
+static ngx_uint_t ngx_registry_watch_restore(ngx_registry_watch_ctx_t *wctx);
 static ngx_int_t ngx_registry_watch_borrow(ngx_registry_watch_ctx_t *wctx,
     ngx_registry_handover_t *handover);
 
@@ -101,6 +102,14 @@ ngx_registry_watch_adopt(ngx_registry_watch_ctx_t *wctx,
         }
     }
 
+    /* the last watcher had written only a part of its snapshot */
+
+    if (!table->ready && table->from_snapshot
+        && ngx_registry_watch_restore(wctx))
+    {
+        return NGX_OK;
+    }
+
     for (i = 0; i < copy->nrows; i++) {
         if (rows[i] && !rows[i]->borrowed
             && ngx_registry_mirror_adopt(mirror, rows[i]) != NGX_OK)
@@ -116,6 +125,22 @@ ngx_registry_watch_adopt(ngx_registry_watch_ctx_t *wctx,
     wctx->unsaved = mirror->listed;
 
     return NGX_OK;
+}
+
+
+/* whether it is loaded again, or will be when the borrowed members have left */
+
+static ngx_uint_t
+ngx_registry_watch_restore(ngx_registry_watch_ctx_t *wctx)
+{
+    if (ngx_registry_watch_edit(wctx)->borrowed) {
+        return 1;
+    }
+
+    ngx_registry_snapshot_store_load(wctx);
+    wctx->ready = wctx->mirror.from_snapshot;
+
+    return wctx->ready;
 }
 
 

@@ -153,6 +153,7 @@ struct ngx_registry_link_ctx_s {
     ngx_uint_t                 nwatches;
     ngx_uint_t                 nunwritten;
     ngx_queue_t                dirty;      /* watches */
+    ngx_uint_t                 slices;     /* since there were none */
     ngx_registry_watch_ctx_t  *largest;    /* in the zone; NULL: not known */
 
     ngx_registry_state_e       state;

@@ -5,6 +5,8 @@ use v5.36;
 use lib 't/lib';
 use Test::Registry;
 
+use Time::HiRes ();
+
 my $COUNT = 800_000;
 
 my $etcd = etcd();
@@ -15,10 +17,10 @@ sub addresses () {
         1 .. $COUNT;
 }
 
-sub megabytes ($nginx) {
+sub megabytes ($nginx, $field = 'VmHWM') {
     my $status = read_file('/proc/' . $nginx->watcher . '/status');
 
-    return int(($status =~ /^VmHWM:\s*(\d+)/m)[0] / 1024);
+    return int(($status =~ /^$field:\s*(\d+)/m)[0] / 1024);
 }
 
 # The zone is small, so that status stays so; the watcher has every entry.
@@ -51,6 +53,39 @@ sub unharmed ($nginx, $traffic, $mark) {
     my $doubt = qr/"main" (?:is suspended|is disconnected|failed)/;
 
     is_deeply [ $nginx->log_lines($doubt, $mark) ], [], 'etcd is never doubted';
+
+    return;
+}
+
+# Lets the watcher run in short steps until the first of the huge watch's own
+# members are in the zone, and reloads before it has written the rest.
+sub reload_midway ($nginx, $before_reload = sub { }) {
+    my $watcher = $nginx->watcher;
+    my ($worker) = $nginx->workers;
+    my $huge;
+
+    wait_until 'the first members are written', sub {
+        for (1 .. 100) {
+            kill CONT => $watcher;
+            Time::HiRes::sleep(0.002);
+            kill STOP => $watcher;
+
+            $huge = $nginx->upstream('huge');
+            return 1 if grep { !$_->{held} } $huge->{members}->@*;
+        }
+
+        return 0;
+    }, 180;
+
+    note 'all were written already' if $huge->{watches}[0]{unwritten};
+
+    $before_reload->();
+
+    kill HUP => $nginx->master;
+    wait_until 'the worker is replaced', sub { !-e "/proc/$worker" };
+
+    kill CONT => $watcher;
+    wait_until 'and so is the watcher', sub { !-e "/proc/$watcher" };
 
     return;
 }
@@ -90,6 +125,40 @@ scenario 'a file of 800,000 lines, and its snapshot' => sub {
     has_all($nginx, 1);
 
     unharmed($nginx, $traffic, $mark);
+
+    eventually sub { megabytes($nginx, 'VmRSS') < 100 }, 1,
+        'the memory is given back';
+    note megabytes($nginx, 'VmRSS'), ' MB';
+};
+
+scenario 'a reload while a snapshot is written to the zone' => sub {
+    my $file = write_file(temp_dir() . '/huge', join "\n", addresses());
+    my $nginx = beside_a_leader($file);
+
+    has_all($nginx);
+    unlink $file;
+
+    reload_midway($nginx->restart);
+    has_all($nginx);
+};
+
+scenario "a reload while an edited watch's first listing is written" => sub {
+    my $old = write_file(temp_dir() . '/old', "$live[1]\n");
+    my $new = write_file(temp_dir() . '/new', join "\n", addresses());
+    my $nginx = beside_a_leader($old)->listed('huge');
+
+    $nginx->reload(
+        http => "upstream huge { registry_watch files $new hold=10m; }",
+        main => 'registry files file { zone_size 1m; session_timeout 60s; }',
+        server => '',
+    );
+
+    reload_midway($nginx, sub { unlink $new });
+
+    $nginx->logs(qr/cannot watch/, 'the new watcher gets no listing');
+
+    ok scalar(grep { $_ eq $live[1] } $nginx->members('huge')->@*),
+        'the old member is still there';
 };
 
 scenario 'a JSON array of as many' => sub {
