@@ -186,7 +186,13 @@ ngx_registry_file_poll(ngx_event_t *ev)
 
     ngx_registry_file_store_poll(ff->store);
 
-    rc = ff->round ? NGX_OK : ngx_registry_file_begin(ff);
+    if (ff->round) {
+        ff->round->budget = NGX_REGISTRY_SLICE;
+        rc = NGX_OK;
+
+    } else {
+        rc = ngx_registry_file_begin(ff);
+    }
 
     if (rc == NGX_OK) {
         rc = ngx_registry_file_resume(ff);
@@ -223,6 +229,8 @@ ngx_registry_file_begin(ngx_registry_file_feed_t *ff)
 
     ngx_memzero(ff->round, offsetof(ngx_registry_file_round_t, name));
 
+    ff->round->budget = NGX_REGISTRY_SLICE;
+
     ff->scan++;
     ff->unsettled = 0;
     ff->incomplete = 0;
@@ -235,8 +243,6 @@ static ngx_int_t
 ngx_registry_file_resume(ngx_registry_file_feed_t *ff)
 {
     ngx_int_t  rc;
-
-    ff->round->budget = NGX_REGISTRY_SLICE;
 
     if (ff->round->next == NULL) {
         rc = ngx_registry_file_walk(ff);

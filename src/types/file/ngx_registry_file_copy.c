@@ -217,7 +217,11 @@ ngx_registry_file_load(ngx_registry_file_store_t *store,
     text.len = b->len;
     text.data = b->data;
 
-    if (error == NULL && copy->list) {
+    /* a text that is only read again, as it is recent, has passed before */
+
+    if (error == NULL && copy->list
+        && !(copy->loaded && ngx_registry_str_eq(&copy->text, &text)))
+    {
         error = ngx_registry_file_split_check(&text);
     }
 
