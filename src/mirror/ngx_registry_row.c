@@ -56,8 +56,9 @@ ngx_registry_row_append(u_char *p, const void *data, size_t len)
 u_char *
 ngx_registry_row_address(u_char *buf, ngx_registry_row_t *row)
 {
-    int        n;
-    ngx_str_t  host;
+    u_char      digits[sizeof(":65535") - 1], *p;
+    ngx_str_t   host;
+    ngx_uint_t  port;
 
     host = ngx_registry_row_host(row);
 
@@ -69,11 +70,28 @@ ngx_registry_row_address(u_char *buf, ngx_registry_row_t *row)
         return ngx_cpymem(buf, host.data, host.len);
     }
 
-    n = snprintf((char *) buf, NGX_REGISTRY_ADDRESS_LEN,
-                 memchr(host.data, ':', host.len) ? "[%.*s]:%u" : "%.*s:%u",
-                 (int) host.len, host.data, (unsigned) (in_port_t) row->port);
+    /* snprintf() would be a tenth of what the watcher spends on a change */
 
-    return buf + n;
+    if (memchr(host.data, ':', host.len)) {
+        *buf++ = '[';
+        buf = ngx_cpymem(buf, host.data, host.len);
+        *buf++ = ']';
+
+    } else {
+        buf = ngx_cpymem(buf, host.data, host.len);
+    }
+
+    p = digits + sizeof(digits);
+    port = (in_port_t) row->port;
+
+    do {
+        *--p = (u_char) ('0' + port % 10);
+        port /= 10;
+    } while (port);
+
+    *--p = ':';
+
+    return ngx_cpymem(buf, p, digits + sizeof(digits) - p);
 }
 
 

@@ -322,6 +322,12 @@ ngx_registry_line_word(ngx_str_t *rest)
     for (word.len = 0; word.len < rest->len; word.len++) {
         c = word.data[word.len];
 
+        /* nearly all of any word */
+
+        if ((c >= '0' && c <= '9') || c == '.' || (c >= 'a' && c <= 'z')) {
+            continue;
+        }
+
         if ((c == '"' || c == '\'')
             && (word.len == 0 || word.data[word.len - 1] == '='))
         {
