@@ -141,7 +141,7 @@ my @faults = (
     [
         'an entry of a gigabyte',
         list => sends("\0\x41\0\0\0\x12\x80\x80\x80\x80\x04"),
-        qr/listing failed|field is too large/,
+        qr/listing failed: a field is too large/,
     ],
     [
         'a page, then an error',
@@ -173,6 +173,14 @@ my @faults = (
             trailers($id, 0) . frame(reset => $id, pack 'N', 0), 1;
         },
         qr/watch failed: the (?:server ended|connection was closed)/,
+    ],
+    [
+        'an end without a status, and a closed connection',
+        progress => sub ($id) {
+            frame(data => $id, '', $END_STREAM)
+                . frame(reset => $id, pack 'N', 0), 1;
+        },
+        qr/watch failed: the (?:reply has ended|connection was closed)/,
     ],
     [
         'half an event, and a closed connection',

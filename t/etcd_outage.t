@@ -4,7 +4,9 @@ use v5.36;
 
 use lib 't/lib';
 use Test::Registry;
-use Test::Registry::EtcdProxy qw(etcd_proxy registry_field watch_field);
+use Test::Registry::EtcdProxy qw(
+    etcd_protocol etcd_proxy registry_field watch_field
+);
 
 my $backends = backends(4);
 my ($one, $two, $three, $four) = $backends->addresses;
@@ -63,6 +65,8 @@ scenario 'etcd is restarted, then wiped' => sub {
 
     $etcd->restart->put("/api/$four", $four);
     $nginx->answers_are('/', [ $backends->addresses ], 'after the restart');
+    eventually registry_field($nginx, 'protocol'), etcd_protocol(),
+        'with the same protocol';
 
     $etcd->wipe;
     eventually sub { !!watch_field($nginx, 'holding')->() }, !!1,

@@ -8,12 +8,8 @@
 #include <net/ngx_registry_transfer.h>
 
 
-/* so many reads in a row that bring nothing, and no more than 10 ms apart */
-#define NGX_REGISTRY_CURL_SPINS     500
-#define NGX_REGISTRY_CURL_SPIN_GAP  10
-
 /* on one connection, if the server allows as many */
-#define NGX_REGISTRY_CURL_STREAMS   4096L
+#define NGX_REGISTRY_CURL_STREAMS  4096L
 
 
 typedef struct {
@@ -42,7 +38,6 @@ static ngx_registry_curl_transfer_t *ngx_registry_curl_owner(CURL *easy);
 static void ngx_registry_curl_timer_handler(ngx_event_t *ev);
 static void ngx_registry_curl_io_handler(ngx_registry_io_t *io, ngx_socket_t fd,
     ngx_uint_t ready);
-static void ngx_registry_curl_end_spin(ngx_registry_curl_t *client);
 static void ngx_registry_curl_run(ngx_registry_curl_t *client, curl_socket_t fd,
     int events);
 static void ngx_registry_curl_dispatch(ngx_registry_curl_t *client);
@@ -522,49 +517,9 @@ ngx_registry_curl_io_handler(ngx_registry_io_t *io, ngx_socket_t fd,
 {
     ngx_registry_curl_socket_t  *s = io->data;
 
-    if (s->client->grpc && ready == NGX_REGISTRY_IO_READ) {
-        ngx_registry_curl_end_spin(s->client);
-    }
-
     ngx_registry_curl_run(s->client, fd,
                           ready == NGX_REGISTRY_IO_WRITE ? CURL_CSELECT_OUT
                                                          : CURL_CSELECT_IN);
-}
-
-
-/*
- * When the reply to an open request ends without trailers, libcurl says
- * nothing, and waits on the socket but no longer reads it.
- */
-
-static void
-ngx_registry_curl_end_spin(ngx_registry_curl_t *client)
-{
-    ngx_queue_t                   *q;
-    ngx_registry_curl_transfer_t  *t;
-
-    if (ngx_current_msec - client->last_read > NGX_REGISTRY_CURL_SPIN_GAP) {
-        client->fruitless = 0;
-    }
-
-    client->last_read = ngx_current_msec;
-
-    if (++client->fruitless < NGX_REGISTRY_CURL_SPINS) {
-        return;
-    }
-
-    client->fruitless = 0;
-
-    for (q = ngx_queue_head(&client->running);
-         q != ngx_queue_sentinel(&client->running);
-         q = ngx_queue_next(q))
-    {
-        t = ngx_queue_data(q, ngx_registry_curl_transfer_t, queue);
-
-        if (t->paused) {
-            ngx_registry_curl_abort(t, "the connection was closed");
-        }
-    }
 }
 
 
@@ -629,8 +584,6 @@ ngx_registry_curl_dispatch(ngx_registry_curl_t *client)
         /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it relinks */
         ngx_queue_remove(q);
         t->ready = 0;
-
-        client->fruitless = 0;
 
         t->in_handler = 1;
         ngx_registry_curl_deliver(t);

@@ -48,8 +48,6 @@ typedef struct {
 
     /* private */
     unsigned                       connected:1;
-    ngx_uint_t                     fruitless;  /* reads, in a row */
-    ngx_msec_t                     last_read;
     void                          *multi;
     ngx_event_t                    timer;
     ngx_queue_t                    sockets;

@@ -15,7 +15,7 @@
 #define INVALID  "a message is not valid protobuf of its type"
 
 #define frames_are(bytes, max, part, expected)                                \
-    frames_read((u_char *) bytes, sizeof(bytes) - 1, max, part, expected)
+    frames_read((u_char *) (bytes), sizeof(bytes) - 1, max, part, expected)
 
 
 static char  story[256];
