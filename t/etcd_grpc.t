@@ -157,7 +157,7 @@ my @faults = (
     ],
     [
         'a closed connection',
-        list => sub ($id) { head($id) . data($id, page($two)), 1 },
+        list => sub ($id) { return head($id) . data($id, page($two)), 1 },
         qr/listing failed: /,
     ],
     [
@@ -170,14 +170,14 @@ my @faults = (
     [
         'an end, and a closed connection with it',
         progress => sub ($id) {
-            trailers($id, 0) . frame(reset => $id, pack 'N', 0), 1;
+            return trailers($id, 0) . frame(reset => $id, pack 'N', 0), 1;
         },
         qr/watch failed: the (?:server ended|connection was closed)/,
     ],
     [
         'an end without a status, and a closed connection',
         progress => sub ($id) {
-            frame(data => $id, '', $END_STREAM)
+            return frame(data => $id, '', $END_STREAM)
                 . frame(reset => $id, pack 'N', 0), 1;
         },
         qr/watch failed: the (?:reply has ended|connection was closed)/,
@@ -187,7 +187,7 @@ my @faults = (
         watch => sub ($id) {
             my $half = substr message(protobuf(2 => \1) . $event), 0, -1;
 
-            created($id) . data($id, $half), 1;
+            return created($id) . data($id, $half), 1;
         },
         qr/watch failed: /,
     ],
