@@ -29,12 +29,13 @@ CORES  := $(shell nproc)
 
 SLOW = t/extra/% t/zookeeper% t/sql% t/conformance_% t/elect_% t/announce_% \
        t/edits% t/etcd_outage.t t/expiry.t t/upstream_compare% \
-       t/upstream_limits.t
+       t/upstream_limits.t t/nacos_grpc.t
 
 # Each type, and each part of the module that has timers of its own.
 
 DEBUG_TESTS = $(wildcard t/conformance_*.t) t/consul.t t/file.t \
-    t/kubernetes.t t/nacos.t t/announce_etcd.t t/announce_postgres.t \
+    t/kubernetes.t t/nacos.t t/nacos_grpc.t \
+    t/announce_etcd.t t/announce_postgres.t \
     t/elect_zookeeper.t t/check.t t/names.t t/status_large.t \
     t/stream_sessions.t
 
@@ -59,7 +60,8 @@ WARNINGS = -Wall -Wextra -Wpointer-arith -Wno-unused-parameter -Werror
 PURE = $(wildcard \
     src/base/*.c src/record/*.c src/mirror/*.c src/types/*/*_parse.c \
     src/announce/*_ledger.c src/*/*_points.c src/types/sql/*_clients.c \
-    src/types/kubernetes/*_reader.c src/types/rest/*_body.c)
+    src/types/kubernetes/*_reader.c src/types/rest/*_body.c \
+    src/types/nacos/*_roster.c)
 
 # "configure" turns each into C, in objs/registry.
 

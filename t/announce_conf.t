@@ -74,7 +74,7 @@ my @cases = (
 
     (
         map { [ $_ => 'announce /a address=:1', 'does not apply' ] }
-            qw(file consul nacos)
+            qw(file consul)
     ),
     (
         map { [ $_ => 'elect a /a address=:1', 'does not apply' ] }

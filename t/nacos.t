@@ -1,5 +1,5 @@
-# The nacos type's configuration, and replies that the servers of t/extra/ do
-# not give on cue.  The scripts follow Nacos's source.
+# The nacos type's configuration, and HTTP replies that the servers of t/extra/
+# do not give on cue.  The scripts follow Nacos's source.
 
 use v5.36;
 
@@ -47,7 +47,8 @@ sub scripted ($script, $directives = '', %watches) {
             { %$request, path => $uri->path, $uri->query_form });
     });
 
-    my $block = 'server ' . $server->url . "; poll_interval 50ms; $directives";
+    my $block = 'server ' . $server->url
+        . "; protocol json; poll_interval 50ms; $directives";
 
     return $server,
         watching(nacos => $block, %watches ? %watches : (api => 'cart'));
@@ -63,7 +64,12 @@ scenario 'mistakes in the configuration' => sub {
     rejects qr/invalid service "\Q$_\E"/, nacos => $server, api => $_
         for '@@cart', 'blue@@', 'a@@b@@c';
     rejects qr/leader/, nacos => $server, api => 'cart leader';
-    rejects qr/select/, nacos => $server, api => 'cart select=$host';
+    rejects qr/invalid group "\Q$_\E"/, nacos => $server,
+        api => "$_ select=\$host" for 'blue@@cart', 'a/b';
+    rejects qr/invalid service "a\@\@"/,
+        nacos => "$server announce a\@\@ address=:80;", api => 'cart';
+    rejects qr/"announce" needs gRPC/,
+        nacos => "$server announce a address=:80; protocol json;", api => 'a';
     rejects qr/datacenter/, nacos => "$server datacenter a;", api => 'cart';
     rejects qr/"token_file"/,
         nacos => "$server $login token_file $password;", api => 'cart';
@@ -162,7 +168,7 @@ scenario 'the root is not Nacos' => sub {
     my $server = fake_http(sub ($request, $socket) { v1(0) });
     my $urls = join ' ', $gateway->url, $server->url;
 
-    watching(nacos => "server $urls;", api => 'cart')
+    watching(nacos => "server $urls; protocol json;", api => 'cart')
         ->answers_are('/api', [ $at[0] ], 'the next server is asked');
 };
 
@@ -195,7 +201,8 @@ scenario 'huge instances' => sub {
         $request->{path} =~ /cart/ ? [ 200, $listing ] : v1();
     });
     my $nginx = watching(
-        nacos => 'server ' . $server->url . '; poll_interval 1m;',
+        nacos => 'server ' . $server->url . '; protocol json;'
+            . ' poll_interval 1m;',
         api   => 'cart');
 
     $nginx->answers_are('/api', [ $at[0] ], 'their neighbour answers');
@@ -334,6 +341,30 @@ scenario 'replies that are no listing' => sub {
         eventually $state, qr/suspended|disconnected/, "$mode is an error";
         is_deeply $nginx->members('api'), [ $at[0] ], 'the member stays';
     }
+};
+
+scenario 'the services of a group' => sub {
+    my ($server, $nginx) = scripted(sub ($request) {
+        my $mode = $request->{mode};
+
+        return [ 200, { count => 10_001, doms => ['cart'] } ]
+            if $request->{path} =~ /service/ && $mode eq 'many';
+        return [ 200, { count => 3, doms => [qw(cart cart/old shop)] } ]
+            if $request->{path} =~ /service/;
+        return v1() if $mode eq 'restarted';
+        return v1($request->{serviceName} eq 'blue@@cart' ? 0 : 1);
+    }, '', api => 'blue select=$arg_s');
+
+    $nginx->answers_are('/api?s=cart', [ $at[0] ], 'a slash makes no member');
+    $nginx->answers_are('/api?s=shop', [ $at[1] ], 'each has its own');
+
+    $server->set_mode('restarted');
+    eventually sub { 0 + watch_field($nginx, api => 'holding')->() }, 1,
+        'an empty group is doubted';
+
+    $server->set_mode('many');
+    eventually watch_field($nginx, api => 'last_error'),
+        qr/more than 10000 services/, 'a part of one is not taken';
 };
 
 scenario 'a server that repeats the token' => sub {

@@ -38,10 +38,12 @@ my @SAMPLES = (
         '/json format=json address_field=at weight_field=share port=8080' ],
 );
 
-# While this is bound and does not listen, the address refuses connections.
-my $refusing =
-    IO::Socket::INET->new(LocalAddr => $AT, Proto => 'tcp', ReuseAddr => 1)
-    or die "cannot bind to $AT: $!\n";
+# While these are bound and do not listen, they refuse connections.  The second
+# is where Nacos has gRPC.
+my @refusing = map {
+    IO::Socket::INET->new(LocalAddr => $_, Proto => 'tcp', ReuseAddr => 1)
+        // die "cannot bind to $_: $!\n"
+} $AT, $AT =~ s/(\d+)$/$1 + 1000/er;
 
 sub opens ($type, $id, $directives, $watch) {
     my $name = "main-$id.snapshot";

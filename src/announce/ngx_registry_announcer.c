@@ -258,7 +258,7 @@ ngx_registry_announcer_fail_locked(ngx_registry_announcer_t *ann)
     }
 
     ann->round.op = NGX_REGISTRY_OP_NONE;
-    ann->server = (ann->server + 1) % ann->registry->servers.nelts;
+    ann->server = ngx_registry_link_next_server(&ann->pub.link, ann->server);
 }
 
 

@@ -270,6 +270,22 @@ ngx_registry_link_set_server(ngx_registry_link_t *link, ngx_uint_t index)
 }
 
 
+ngx_uint_t
+ngx_registry_link_next_server(ngx_registry_link_t *link, ngx_uint_t index)
+{
+    ngx_registry_server_t  *next;
+
+    next = link->next;
+    link->next = NULL;
+
+    if (next) {
+        return next - (ngx_registry_server_t *) link->registry->servers.elts;
+    }
+
+    return (index + 1) % ngx_max(link->registry->servers.nelts, 1);
+}
+
+
 /* each server is tried in turn; the pause comes after a whole round */
 
 static void
@@ -282,7 +298,7 @@ ngx_registry_link_retry(ngx_registry_link_ctx_t *lctx)
     n = ngx_max(registry->servers.nelts, 1);
 
     lctx->phase = NGX_REGISTRY_IDLE;
-    lctx->server = (lctx->server + 1) % n;
+    lctx->server = ngx_registry_link_next_server(&lctx->link, lctx->server);
 
     ngx_registry_timer_set(&lctx->step,
                    (lctx->failures % n)

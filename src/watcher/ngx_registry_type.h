@@ -67,6 +67,7 @@ struct ngx_registry_link_s {
     /* from one attempt to the next */
     ngx_uint_t                     turn;     /* among a name's addresses */
     ngx_uint_t                     ignored;  /* handshakes, in a row */
+    ngx_registry_server_t         *next;     /* a type's choice, for once */
 
     /* a publisher's link shares its parent's secrets, but fails by itself */
     ngx_registry_link_t           *parent;
@@ -170,6 +171,10 @@ struct ngx_registry_type_s {
 
 /* for the caller of connect() */
 void ngx_registry_link_set_server(ngx_registry_link_t *link, ngx_uint_t index);
+
+/* the index of the server to try after this one has failed */
+ngx_uint_t ngx_registry_link_next_server(ngx_registry_link_t *link,
+    ngx_uint_t index);
 
 
 /*

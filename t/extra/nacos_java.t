@@ -1,18 +1,26 @@
-# The nacos type against Nacos's own server, where that differs from r-nacos
-# (t/extra/nacos.t).
+# The nacos type against Nacos's own server, by both protocols.  It is slow to
+# start, so everything shares one.
 
 use v5.36;
 
 use lib 't/lib';
 use Test::Registry::Namespace;
 use Test::Registry;
-use Test::Registry::Nacos qw(nacos);
+use Test::Registry::Conformance qw(conformance);
+use Test::Registry::Driver::NacosJava;
+use Test::Registry::Nacos qw(nacos $GRPC_OFFSET);
+use Test::Registry::NacosCases qw(announce_cases reading_cases);
+use Test::Registry::Ports qw(port_pair);
 use Test::Registry::Watching qw(fields watching);
 
-my $nacos = nacos(java => 1);
+my $ca = ca();
+my $nacos = nacos(java => 1, certificate => $ca->issue);
+my @drivers =
+    map { Test::Registry::Driver::NacosJava->new($nacos, $_) } qw(grpc json);
 my $password = write_file(temp_dir() . '/password', $nacos->password);
 my $server = 'server ' . $nacos->url . '; poll_interval 200ms;';
-my $block = "$server user nacos; password_file $password;";
+my $login = "user nacos; password_file $password;";
+my $block = "$server $login protocol json;";
 my @at = backends(4)->addresses;
 
 # Nacos dials persistent instances, so this one stays unhealthy.
@@ -53,6 +61,9 @@ scenario 'groups, clusters and namespaces, over either version' => sub {
 
         watching(nacos => "$block namespace staging;", api => 'cart')
             ->answers_are('/api', [ $at[3] ], 'another namespace');
+
+        watching(nacos => $block, api => 'blue select=$arg_s')
+            ->answers_are('/api?s=cart', [ @at[ 0 .. 2 ] ], 'by its name');
     }
 };
 
@@ -72,14 +83,19 @@ scenario 'an ephemeral instance joins and leaves' => sub {
 scenario 'the default protect threshold' => sub {
     $nacos->register('fallen', $dead, healthy => 'false');
 
-    my $nginx = watching(nacos => $block, api => 'fallen');
-    my $states = fields($nginx, api => 'state');
+    my @nginxes = map { watching(nacos => $_, api => 'fallen') } $block,
+        "$server $login protocol grpc;";
 
-    eventually $states, { $dead => 'down' }, 'none without saved settings';
+    eventually fields($_, api => 'state'), { $dead => 'down' },
+        'none without saved settings' for @nginxes;
 
     set_threshold('fallen', 0);
-    eventually $states, { $dead => 'backup' }, 'with them, 0 is a threshold';
-    $nginx->logs(qr/"fallen" has reached its protect threshold/, 'a warning');
+
+    for my $nginx (@nginxes) {
+        eventually fields($nginx, api => 'state'), { $dead => 'backup' },
+            'with them, 0 is a threshold';
+        $nginx->logs(qr/"fallen" has reached its protect/, 'a warning');
+    }
 };
 
 scenario 'v1 goes and comes back' => sub {
@@ -111,7 +127,7 @@ scenario 'statuses stand in for the flag, as on 1.x' => sub {
         $reply->{body} =~ s/"reachProtectionThreshold"/"removed"/;
 
         return [ $reply->@{qw(status body)} ];
-    });
+    }, port_pair($GRPC_OFFSET));
 
     $nacos->register('old', $at[0], %in);
     $nacos->register('old', $dead, %in, healthy => 'false');
@@ -140,25 +156,71 @@ scenario 'credentials that are wrong or missing' => sub {
             qr/as "$user": .*the user or the password may be wrong/, $user;
     }
 
-    my $nginx = watching(nacos => $server, api => 'cart');
+    for my $protocol (qw(json grpc)) {
+        my $nginx =
+            watching(nacos => "$server protocol $protocol;", api => 'cart');
 
-    eventually sub { $nginx->registry->{last_error} },
-        qr/HTTP 403.*the server wants a "user" or a token/, 'none';
+        eventually sub { $nginx->registry->{last_error} },
+            qr/ 403.*the server wants a "user" or a token/, "none, $protocol";
+    }
 };
 
+scenario 'TLS on the gRPC port' => sub {
+    my $token = write_file(temp_dir() . '/token', $nacos->login);
+    my $secure = 'server https://' . $nacos->address
+        . "; protocol grpc; token_file $token; ssl_trusted_certificate ";
+
+    watching(nacos => $secure . $ca->file . ';', api => 'blue@@cart')
+        ->answers_are('/api', [ @at[ 0 .. 2 ] ], 'its members answer');
+
+    my $nginx = watching(nacos => $secure . ca()->file . ';', api => 'cart');
+
+    eventually sub { $nginx->registry->{last_error} }, qr/certificate/,
+        'another authority is refused';
+};
+
+scenario 'the server asks for a new connection' => sub {
+    my @links = map { $drivers[0]->new_link } 1 .. 3;
+    my $urls = join ' ', map { $_->url } @links;
+    my $nginx = watching(nacos => "server $urls; $login", api => 'reset');
+
+    $nacos->register('reset', $at[0]);
+    $nginx->answers_are('/api', [ $at[0] ], 'it answers');
+
+    my $clients = $nacos->call_form(GET => '/v3/admin/core/loader/current');
+
+    $nacos->call_form(POST => '/v3/admin/core/loader/reloadClient',
+        connectionId => $_, redirectAddress => $links[2]->address)
+        for keys $clients->{data}->%*;
+
+    eventually sub { [ $nginx->registry->@{qw(state server protocol)} ] },
+        [ 'connected', $links[2]->url, 'grpc' ], 'it goes where it is sent';
+
+    $nacos->register('reset', $at[1]);
+    $nginx->answers_are('/api', [ @at[ 0, 1 ] ], 'and is subscribed again');
+};
+
+reading_cases($drivers[0]);
+announce_cases($drivers[0]);
+conformance($_) for @drivers;
+
 scenario 'a restart with the context path "/"' => sub {
-    my $nginx = watching(nacos => $block, api => 'moved');
+    my @nginxes = map { watching(nacos => $_, api => 'moved') } $block,
+        "$server $login announce back address=$at[2];";
 
     $nacos->register('moved', $at[0]);
-    $nginx->answers_are('/api', [ $at[0] ], 'under /nacos');
+    $_->answers_are('/api', [ $at[0] ], 'under /nacos') for @nginxes;
 
     $nacos->crash->set_context('')->start;
 
     $nacos->register('moved', $at[1]);
-    $nginx->answers_are('/api', [ @at[ 0, 1 ] ], 'and at the root');
+    $_->answers_are('/api', [ @at[ 0, 1 ] ], 'and at the root') for @nginxes;
+
+    eventually sub { $nginxes[1]->registry->{protocol} }, 'grpc', 'by gRPC';
+    eventually sub { $nacos->listed('back') }, [ $at[2] ], 'announced again';
 
     watching(
-        nacos => 'server ' . $nacos->url . '/; token_file '
+        nacos => 'server ' . $nacos->url . '/; protocol json; token_file '
             . write_file(temp_dir() . '/token', $nacos->login) . ';',
         api => 'moved',
     )->answers_are('/api', [ @at[ 0, 1 ] ], 'with a token too');

@@ -50,6 +50,8 @@ sub url ($server) {
 # A watch for each path.  The last one's upstream is "api".
 
 sub following ($type, $directives, @paths) {
+    $directives .= ' protocol json;' if $type eq 'nacos';
+
     my @names = ((map {"u$_"} 1 .. $#paths), 'api');
 
     return nginx(

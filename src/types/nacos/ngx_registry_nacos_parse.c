@@ -10,6 +10,9 @@
 
 #define NGX_REGISTRY_NACOS_MAX_UNHEALTHY  (1024 * 1024 * sizeof(uint64_t))
 
+/* twice what Nacos allows */
+#define NGX_REGISTRY_NACOS_MAX_NAME       1024
+
 #define ngx_registry_nacos_healthy(host)                                      \
     ngx_registry_json_flag(ngx_registry_json_get(host, "healthy"), 1)
 
@@ -46,7 +49,7 @@ ngx_registry_nacos_read(ngx_registry_rest_out_t *out, ngx_str_t *path,
 
     /* v3 has no flag either, but no statuses to check a suspicion with */
 
-    health->suspect = flag == NULL
+    health->suspect = flag == NULL && !health->pushed
                       && ngx_registry_json_get(root, "hosts") == hosts
                       && ngx_registry_nacos_revived(hosts, health);
 
@@ -67,6 +70,65 @@ ngx_registry_nacos_read(ngx_registry_rest_out_t *out, ngx_str_t *path,
     ngx_registry_nacos_sort(health);
 
     return rc;
+}
+
+
+/* gRPC and v1 give names; v3 gives objects, also of groups with like names */
+
+ngx_int_t
+ngx_registry_nacos_read_names(ngx_registry_json_t *root, ngx_str_t *group,
+    ngx_registry_nacos_name_pt handler, void *data)
+{
+    int64_t               count;
+    ngx_str_t             name, owner;
+    ngx_uint_t            n;
+    ngx_registry_json_t  *page, *list, *node;
+
+    page = ngx_registry_json_get(root, "data");
+
+    if (page) {
+        list = ngx_registry_json_get(page, "pageItems");
+        node = ngx_registry_json_get(page, "totalCount");
+
+    } else {
+        list = ngx_registry_json_get(root, "serviceNames");
+        list = list ? list : ngx_registry_json_get(root, "doms");
+        node = ngx_registry_json_get(root, "count");
+    }
+
+    if (!ngx_registry_rest_is(list, ARRAY)) {
+        return NGX_DECLINED;
+    }
+
+    count = 0;
+
+    (void) ngx_registry_json_integer(node, &count);
+
+    for (node = list->child, n = 1; node; node = node->next, n++) {
+
+        if (count > NGX_REGISTRY_NACOS_MAX_NAMES
+            || n > NGX_REGISTRY_NACOS_MAX_NAMES)
+        {
+            return NGX_ABORT;
+        }
+
+        name = page ? ngx_registry_rest_text(node, "name")
+                    : ngx_registry_json_text(node);
+        owner = page ? ngx_registry_rest_text(node, "groupName") : *group;
+
+        if (name.len == 0 || name.len > NGX_REGISTRY_NACOS_MAX_NAME
+            || memchr(name.data, '/', name.len) != NULL
+            || !ngx_registry_str_eq(&owner, group))
+        {
+            continue;
+        }
+
+        if (handler(data, &name) != NGX_OK) {
+            return NGX_ERROR;
+        }
+    }
+
+    return NGX_OK;
 }
 
 

@@ -11,6 +11,13 @@
 #include <types/rest/ngx_registry_rest_parse.h>
 
 
+/* of a group's services */
+#define NGX_REGISTRY_NACOS_MAX_NAMES  10000
+
+
+typedef ngx_int_t (*ngx_registry_nacos_name_pt)(void *data, ngx_str_t *name);
+
+
 /* what a Nacos service's last believable listing said */
 
 typedef struct {
@@ -20,6 +27,9 @@ typedef struct {
     /* with no flag, all are healthy, and some of them were not */
     unsigned                    suspect:1;
     unsigned                    verified:1;  /* by statuses, since then */
+
+    /* set by the caller: by gRPC, there are no statuses to ask for */
+    unsigned                    pushed:1;
 } ngx_registry_nacos_health_t;
 
 
@@ -27,6 +37,13 @@ typedef struct {
 ngx_int_t ngx_registry_nacos_read(ngx_registry_rest_out_t *out,
     ngx_str_t *path, ngx_registry_json_t *root,
     ngx_registry_nacos_health_t *health);
+
+/*
+ * Gives the names of a group's services, but for those that cannot be a part
+ * of a key.  NGX_ABORT means that there are too many.
+ */
+ngx_int_t ngx_registry_nacos_read_names(ngx_registry_json_t *root,
+    ngx_str_t *group, ngx_registry_nacos_name_pt handler, void *data);
 
 ngx_uint_t ngx_registry_nacos_is_listing(ngx_str_t *body);
 

@@ -12,8 +12,6 @@
 
 static void ngx_registry_rest_separate(ngx_registry_buf_t *uri,
     const char *name);
-static ngx_uint_t ngx_registry_rest_quotable(ngx_str_t *words,
-    ngx_str_t *token);
 static ngx_int_t ngx_registry_rest_item(void *data, ngx_registry_item_t *item);
 
 
@@ -144,7 +142,7 @@ ngx_registry_rest_cause(u_char *buf, ngx_registry_curl_reply_t *reply,
 }
 
 
-static ngx_uint_t
+ngx_uint_t
 ngx_registry_rest_quotable(ngx_str_t *words, ngx_str_t *token)
 {
     if (words->len == 0

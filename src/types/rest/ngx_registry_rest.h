@@ -59,6 +59,9 @@ void ngx_registry_rest_start(ngx_registry_curl_t *client,
 u_char *ngx_registry_rest_cause(u_char *buf, ngx_registry_curl_reply_t *reply,
     ngx_str_t *token);
 
+/* whether a server's words are one plain line that does not hold the token */
+ngx_uint_t ngx_registry_rest_quotable(ngx_str_t *words, ngx_str_t *token);
+
 /* whether a failure is the server's, rather than one path's */
 ngx_uint_t ngx_registry_rest_outage(ngx_registry_curl_reply_t *reply);
 

@@ -10,7 +10,6 @@ use List::Util qw(pairs);
 use Test::More;
 
 use Test::Registry::Files qw(read_file temp_dir write_file);
-use Test::Registry::Link qw(link_to);
 use Test::Registry::Nginx qw(nginx);
 use Test::Registry::Scope qw(on_leave scenario);
 use Test::Registry::Wait qw(eventually stays wait_until);
@@ -42,7 +41,7 @@ sub conformance ($driver) {
     for my $pair (pairs @CASES) {
         my ($name, $code) = @$pair;
 
-        scenario $driver->type . ": $name" => sub {
+        scenario $driver->title . ": $name" => sub {
             my $reason = $driver->cannot($name);
 
             plan skip_all => $reason if $reason;
@@ -54,7 +53,7 @@ sub conformance ($driver) {
                 service   => $name =~ tr/ /-/r,
                 backends  => $backends,
                 addresses => \@addresses,
-                link      => link_to($driver->address),
+                link      => $driver->new_link,
                 secret    => $secret,
             }, __PACKAGE__;
 
@@ -265,7 +264,7 @@ sub _silent_link ($self) {
 sub _hung_neighbour ($self) {
     my $driver = $self->{driver};
     my ($type, $path) = ($driver->type, $driver->path($self->{service}));
-    my $link = link_to($driver->address);
+    my $link = $driver->new_link;
     my ($hung, $main) = map { $self->_directives($_) } $link, $self->{link};
 
     $self->_put(0);
@@ -290,7 +289,7 @@ sub _hung_neighbour ($self) {
 }
 
 sub _second_server ($self) {
-    my $first = link_to($self->{driver}->address);
+    my $first = $self->{driver}->new_link;
     my ($server) = $self->_directives($first) =~ /(server \S+;)/;
 
     $self->_put(0)->_nginx(before => $server);
@@ -408,7 +407,7 @@ sub _false_empty ($self) {
     $self->{link}->cut;
     $self->_watch_is(state => qr/^(?:suspended|disconnected)$/, 'it is missed');
 
-    $driver->can('wipe') ? $driver->wipe : $self->_del(0, 1, 2);
+    $driver->can_wipe ? $driver->wipe : $self->_del(0, 1, 2);
     $self->{link}->restore;
 
     $self->_watch_is(holding => 1, 'the empty listing is doubted');

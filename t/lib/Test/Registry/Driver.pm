@@ -29,6 +29,7 @@ use v5.36;
 use Time::HiRes qw(sleep);
 
 use Test::Registry::Backends;
+use Test::Registry::Link qw(link_to);
 use Test::Registry::Process qw(spawn);
 
 my $MAX_BEATS = 3000;
@@ -41,6 +42,19 @@ sub has_events ($self) {
 # Why the type cannot have the case of that name, or nothing.
 sub cannot ($self, $case) {
     return;
+}
+
+sub can_wipe ($self) {
+    return $self->can('wipe');
+}
+
+# For the names of the cases.
+sub title ($self) {
+    return $self->type;
+}
+
+sub new_link ($self) {
+    return link_to($self->address);
 }
 
 sub backends ($self, $count) {

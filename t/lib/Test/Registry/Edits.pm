@@ -122,7 +122,7 @@ sub _of_registries ($self) {
         'the type, namespace' => {
             type     => 'nacos',
             servers  => $closed,
-            registry => 'namespace east;',
+            registry => 'namespace east; protocol json;',
             path     => 'api',
         },
         registry_state_path => { main => 'registry_state_path off;' },

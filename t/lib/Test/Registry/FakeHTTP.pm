@@ -19,9 +19,8 @@ our @EXPORT_OK = qw(fake_http);
 # The script takes the request (method, path, headers, body, number, mode) and
 # the socket.  It returns [STATUS, BODY, HEADER => VALUE...], or nothing after
 # writing to the socket itself.
-sub fake_http ($script) {
-    my $self = bless { dir => temp_dir('fake'), port => free_port() },
-        __PACKAGE__;
+sub fake_http ($script, $port = free_port()) {
+    my $self = bless { dir => temp_dir('fake'), port => $port }, __PACKAGE__;
 
     my $process = spawn(sub { $self->_serve($script) });
 

@@ -10,20 +10,22 @@ use IO::Socket::INET;
 use Socket qw(IPPROTO_TCP TCP_NODELAY);
 use Time::HiRes qw(sleep);
 
-use Test::Registry::Ports qw(free_port listen_on);
+use Test::Registry::Ports qw(free_port listen_on port_pair);
 use Test::Registry::Process qw(spawn);
 
 our @EXPORT_OK = qw(link_to);
 
 my $BUFFER = 256 * 1024;
 
-sub link_to ($target) {
+# With a distance, it also joins the ports that are so much higher.
+sub link_to ($target, $distance = 0) {
     pipe my $commands, my $to_proxy   or die "pipe: $!\n";
     pipe my $replies,  my $from_proxy or die "pipe: $!\n";
 
     my $self = bless {
         target   => $target =~ s{^\w+://}{}r,
-        port     => free_port(),
+        port     => $distance ? port_pair($distance) : free_port(),
+        offsets  => [ 0, $distance || () ],
         to_proxy => $to_proxy,
         replies  => $replies,
     }, __PACKAGE__;
@@ -73,13 +75,13 @@ sub _ask ($self, $command) {
 # socket, the bytes to write to it and, unless it is silent, the other end.
 
 sub _serve ($self, $commands, $replies) {
-    $self->@{qw(ends accepted)} = ({}, 0);
+    $self->@{qw(ends listeners accepted)} = ({}, {}, 0);
 
     while (1) {
         my @ends = values $self->{ends}->%*;
 
         my ($readable, $writable) = IO::Select->select(
-            IO::Select->new($commands, $self->{listener} // (),
+            IO::Select->new($commands, values $self->{listeners}->%*,
                 map { $_->{socket} } grep { _has_room($_) } @ends),
             IO::Select->new(
                 map { $_->{socket} } grep { length $_->{pending} } @ends),
@@ -90,7 +92,10 @@ sub _serve ($self, $commands, $replies) {
 
         sleep 0.05 if $self->{slow} && @$readable;
 
-        $self->_accept if grep { $_ == ($self->{listener} // 0) } @$readable;
+        for my $offset (keys $self->{listeners}->%*) {
+            $self->_accept($offset)
+                if grep { $_ == $self->{listeners}{$offset} } @$readable;
+        }
 
         next if !grep { $_ == $commands } @$readable;
 
@@ -110,14 +115,15 @@ sub _obey ($self, $command) {
 
     if ($command eq 'cut') {
         $self->_close($_) for @ends;
-        close delete $self->{listener} if $self->{listener};
+        close $_ for values $self->{listeners}->%*;
+        $self->{listeners} = {};
     }
     elsif ($command eq 'slow') {
         $self->{slow} = 1;
     }
     elsif ($command ne 'count') {
-        $self->{listener} //= listen_on($self->{port});
-        $self->{listener}->blocking(0);
+        ($self->{listeners}{$_} //= listen_on($self->{port} + $_))->blocking(0)
+            for $self->{offsets}->@*;
         $self->{hanging} = $command eq 'hang';
     }
 
@@ -128,15 +134,16 @@ sub _obey ($self, $command) {
     return grep({ $_->{client} } @ends) . " $self->{accepted}\n";
 }
 
-sub _accept ($self) {
-    my $client = $self->_add($self->{listener}->accept // return);
+sub _accept ($self, $offset) {
+    my $client = $self->_add($self->{listeners}{$offset}->accept // return);
+    my $target = $self->{target} =~ s/(\d+)$/$1 + $offset/er;
 
     $client->{client} = 1;
     $self->{accepted}++;
 
     return if $self->{hanging};
 
-    my $server = $self->_add(IO::Socket::INET->new($self->{target})
+    my $server = $self->_add(IO::Socket::INET->new($target)
             // return $self->_close($client));
 
     $client->{other} = $server;

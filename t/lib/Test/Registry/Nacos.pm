@@ -14,9 +14,14 @@ use List::Util qw(pairmap);
 use URI::Escape qw(uri_escape);
 
 use Test::Registry::Daemon qw(installed);
-use Test::Registry::Ports qw(free_port);
+use Test::Registry::Files qw(temp_dir);
+use Test::Registry::Ports qw(free_port port_pair);
+use Test::Registry::Process qw(spawn);
 
-our @EXPORT_OK = qw(nacos);
+our @EXPORT_OK = qw(nacos $GRPC_OFFSET);
+
+# Clients find the gRPC port by this distance.
+our $GRPC_OFFSET = 1000;
 
 my @FORM = ('Content-Type' => 'application/x-www-form-urlencoded');
 
@@ -31,7 +36,7 @@ sub nacos (%options) {
     my $self = __PACKAGE__->new(%options,
         program => installed('rnacos/bin/rnacos'));
 
-    $self->@{qw(grpc_port console_port)} = (free_port(), free_port());
+    $self->@{qw(port console_port)} = (port_pair($GRPC_OFFSET), free_port());
 
     return $self->start;
 }
@@ -40,9 +45,16 @@ sub user     ($self) { return 'admin' }
 sub password ($self) { return 'p&ss w=rd+%' }
 sub context  ($self) { return $self->{context} // '/nacos' }
 
-# Nacos's own clients find the gRPC port by this distance.
-sub grpc_offset ($self) {
-    return $self->{grpc_port} - $self->{port};
+# Runs a program of t/clients/nacos, which uses Nacos's own Java client.
+sub client ($self, $program, @arguments) {
+    my ($jars, $home) = (installed('clients/nacos'), temp_dir('java'));
+
+    return spawn(
+        qw(java -Xmx128m -XX:+UseSerialGC -XX:TieredStopAtLevel=1),
+        "-Duser.home=$home", "-Djava.io.tmpdir=$home",
+        '-cp', "$jars/*", "t/clients/nacos/$program.java",
+        $self->address, $self->user, $self->password, @arguments,
+    );
 }
 
 sub command ($self) {
@@ -50,7 +62,7 @@ sub command ($self) {
         SDK_HOST                       => '127.0.0.1',
         CONSOLE_HOST                   => '127.0.0.1',
         HTTP_PORT                      => $self->{port},
-        GRPC_PORT                      => $self->{grpc_port},
+        GRPC_PORT                      => $self->{port} + $GRPC_OFFSET,
         HTTP_CONSOLE_PORT              => $self->{console_port},
         HTTP_WORKERS                   => 1,
         DATA_DIR                       => $self->{data},
@@ -114,6 +126,14 @@ sub register ($self, $service, $address, %fields) {
 sub deregister ($self, $service, $address, %fields) {
     return $self->_instance(DELETE => '', $service, $address,
         ephemeral => 'false', %fields);
+}
+
+# The addresses that the HTTP API lists.
+sub listed ($self, $service, %fields) {
+    my $listing = $self->call_form(GET => '/v1/ns/instance/list',
+        serviceName => $service, healthyOnly => 'false', %fields);
+
+    return [ sort map {"$_->{ip}:$_->{port}"} $listing->{hosts}->@* ];
 }
 
 sub beat ($self, $service, $address) {

@@ -16,6 +16,7 @@ use Test::Registry::Environment qw(find_program);
 use Test::Registry::Files qw(temp_dir write_file);
 use Test::Registry::Process qw(run_command);
 
+# With the option "certificate", the gRPC port takes TLS as well as clear text.
 sub new ($class, %options) {
     my ($jars, $classes) = (installed('servers/nacos'), temp_dir('classes'));
 
@@ -30,7 +31,7 @@ sub new ($class, %options) {
 
     my $self = $class->SUPER::new(%options, class_path => $path);
 
-    $self->@{qw(port grpc_port)} = (8848, 9848);
+    $self->{port} = 8848;
 
     return $self;
 }
@@ -57,6 +58,13 @@ sub _configure ($self) {
     my $context = $self->context || '/';
     my $v1 = $self->{without_v1} ? 'false' : 'true';
     my $key = encode_base64('k' x 32, '');
+    my ($pair, $tls) = ($self->{certificate}, 'nacos.remote.server.rpc.tls');
+
+    my $secure = !$pair ? '' : <<~"END";
+        $tls.enableTls=true
+        $tls.certChainFile=file:$pair->{certificate}
+        $tls.certPrivateKey=file:$pair->{key}
+        END
 
     write_file("$self->{data}/conf/application.properties", <<~"END");
         nacos.server.main.port=$self->{port}
@@ -69,6 +77,7 @@ sub _configure ($self) {
         nacos.core.auth.server.identity.key=server
         nacos.core.auth.server.identity.value=test
         nacos.core.auth.plugin.nacos.token.secret.key=$key
+        $secure
         END
 
     return $self;

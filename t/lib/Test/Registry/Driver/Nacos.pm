@@ -6,25 +6,31 @@ use v5.36;
 
 use parent 'Test::Registry::Driver';
 
-use Test::Registry::Nacos qw(nacos);
+use Test::Registry::Link qw(link_to);
+use Test::Registry::Nacos qw($GRPC_OFFSET);
 
-sub new ($class) {
-    return bless { nacos => nacos() }, $class;
+sub new ($class, $nacos, $protocol) {
+    return bless { nacos => $nacos, protocol => $protocol }, $class;
 }
 
 sub server     ($self) { return $self->{nacos} }
 sub type       ($self) { return 'nacos' }
+sub title      ($self) { return "nacos, $self->{protocol}" }
+sub protocol   ($self) { return $self->{protocol} }
+sub new_link   ($self) { return link_to($self->address, $GRPC_OFFSET) }
 sub address    ($self) { return $self->{nacos}->address }
 sub secret     ($self) { return $self->{nacos}->password }
-sub denial     ($self) { return qr/cannot log in as "admin": HTTP 403/ }
-sub has_events ($self) { return 0 }
+sub denial     ($self) { return qr/cannot log in as .* may be wrong/ }
+sub has_events ($self) { return $self->{protocol} ne 'json' }
 sub stop       ($self) { return $self->{nacos}->crash }
 sub start      ($self) { return $self->{nacos}->start }
 sub wipe       ($self) { return $self->{nacos}->wipe }
 
 sub directives ($self, $address, $file) {
-    return "server http://$address; user admin; password_file $file;"
-        . 'poll_interval 200ms;';
+    my $user = $self->{nacos}->user;
+
+    return "server http://$address; user $user; password_file $file;"
+        . "poll_interval 200ms; protocol $self->{protocol};";
 }
 
 sub path ($self, $service) {
