@@ -42,6 +42,8 @@ static ngx_int_t ngx_registry_frames_fill(ngx_registry_frames_t *frames,
     ngx_str_t *input, size_t size);
 static ngx_int_t ngx_registry_frames_split(ngx_registry_frames_t *frames,
     ngx_str_t *input, ngx_str_t *message);
+static ngx_int_t ngx_registry_frames_skip(ngx_registry_frames_t *frames,
+    ngx_str_t *input);
 static ngx_int_t ngx_registry_frames_pass(ngx_registry_frames_t *frames);
 static ngx_int_t ngx_registry_frames_varint(u_char **pos, u_char *last,
     uint64_t *value);
@@ -197,6 +199,8 @@ ngx_registry_frames_next(ngx_registry_frames_t *frames, ngx_str_t *input,
     size_t     size;
     ngx_int_t  rc;
 
+    frames->skipped = 0;
+
     if (frames->more) {
         return ngx_registry_frames_split(frames, input, message);
     }
@@ -324,10 +328,23 @@ ngx_registry_frames_split(ngx_registry_frames_t *frames, ngx_str_t *input,
     while (frames->whole < frames->part
            && (frames->left || frames->whole < frames->partial.len))
     {
-        rc = ngx_registry_frames_pass(frames);
+        rc = frames->excess ? NGX_DECLINED : ngx_registry_frames_pass(frames);
 
         if (rc == NGX_OK) {
             continue;
+        }
+
+        /* the fields before it are a part of their own */
+
+        if (rc == NGX_DECLINED) {
+
+            if (frames->whole == 0
+                && ngx_registry_frames_skip(frames, input) != NGX_OK)
+            {
+                return NGX_AGAIN;
+            }
+
+            break;
         }
 
         if (rc == NGX_ERROR || frames->left == 0) {
@@ -359,6 +376,29 @@ ngx_registry_frames_split(ngx_registry_frames_t *frames, ngx_str_t *input,
     frames->spent = 1;
 
     return NGX_OK;
+}
+
+
+static ngx_int_t
+ngx_registry_frames_skip(ngx_registry_frames_t *frames, ngx_str_t *input)
+{
+    size_t  n;
+
+    n = ngx_min(frames->excess, frames->partial.len);
+
+    ngx_registry_buf_consume(&frames->partial, n);
+    frames->excess -= n;
+
+    n = ngx_min(frames->excess, input->len);
+
+    input->data += n;
+    input->len -= n;
+    frames->left -= n;
+    frames->excess -= n;
+
+    frames->skipped = (frames->excess == 0);
+
+    return frames->skipped ? NGX_OK : NGX_AGAIN;
 }
 
 
@@ -408,6 +448,13 @@ ngx_registry_frames_pass(ngx_registry_frames_t *frames)
 
     if (rc != NGX_OK) {
         return rc;
+    }
+
+    if (len > frames->max && frames->skips
+        && len <= (size_t) (last - p) + frames->left)
+    {
+        frames->excess = p - frames->partial.data - frames->whole + len;
+        return NGX_DECLINED;
     }
 
     if (len > frames->max) {

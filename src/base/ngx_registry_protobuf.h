@@ -47,6 +47,10 @@ typedef struct {
      */
     size_t                          part;
 
+    /* may be set too: a field over the ceiling is given as an empty part */
+    unsigned                        skips:1;
+    unsigned                        skipped:1; /* this part is such a one */
+
     unsigned                        more:1;    /* further parts follow */
     unsigned                        too_large:1;
 
@@ -55,6 +59,7 @@ typedef struct {
     size_t                          max;
     size_t                          left;      /* of the message, to come */
     size_t                          whole;     /* fields, in "partial" */
+    size_t                          excess;    /* of a field, to be skipped */
 } ngx_registry_frames_t;
 
 

@@ -134,6 +134,7 @@ ngx_registry_grpc_start(ngx_registry_grpc_t *grpc,
 
     if (options->message) {
         call->frames.part = ngx_min(options->part_size, call->frames.max);
+        call->frames.skips = options->skips;
     }
 
     ngx_queue_insert_tail(&grpc->calls, &call->queue);

@@ -98,6 +98,13 @@ typedef struct {
 
     void                              *data;
 
+    /*
+     * With "part_size": a field that is too large is left out, and the call
+     * goes on.  To cancel it could cost the connection, which a current nghttp2
+     * closes after a thousand frames for streams that are gone.
+     */
+    unsigned                           skips:1;
+
     /* more requests follow, with ngx_registry_grpc_send() */
     unsigned                           open:1;
 
@@ -134,6 +141,9 @@ struct ngx_registry_grpc_call_s {
 
 /* for the handler of a part: whether its message goes on */
 #define ngx_registry_grpc_more(call)  ((call)->frames.more)
+
+/* and whether the part is empty, in the place of one field that was skipped */
+#define ngx_registry_grpc_skipped(call)  ((call)->frames.skipped)
 
 
 /* for a client that is zeroed or closed; it allocates nothing */

@@ -141,6 +141,7 @@ read_in_pieces(const uint8_t *data, size_t size, size_t piece)
 
     o.type = types[data[0] % 3];
     o.frames.part = data[0] / 3;
+    o.frames.skips = size & 1;
     o.reader.on_entry = on_entry;
     o.reader.on_message = on_message;
     o.reader.data = &o;

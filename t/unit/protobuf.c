@@ -18,7 +18,8 @@
     frames_read((u_char *) (bytes), sizeof(bytes) - 1, max, part, expected)
 
 
-static char  story[256];
+static char        story[256];
+static ngx_uint_t  skips;
 
 
 static void
@@ -49,6 +50,7 @@ take(ngx_registry_frames_t *frames, ngx_str_t *input, ngx_registry_buf_t *all)
             return rc;
         }
 
+        tell("skipped ", frames->skipped ? 8 : 0);
         tell(text, snprintf(text, sizeof(text), "%zu%c", message.len,
                             frames->more ? '+' : '.'));
 
@@ -80,6 +82,7 @@ frames_read(u_char *bytes, size_t len, size_t max, size_t part,
         ngx_registry_buf_reset(&all);
         ngx_registry_frames_init(&frames, max);
         frames.part = part;
+        frames.skips = skips;
 
         for (i = 0; i < len && rc == NGX_AGAIN; i += piece) {
             input.data = bytes + i;
@@ -140,6 +143,22 @@ long_messages_come_in_parts(void **state)
     frames_are("\0\0\0\0\10" "\22\2xy" "\22\2xy", 8, 4, "4+4.");
     frames_are("\0\0\0\0\6" "\22\2xy" "\10\1", 8, 4, "4+2.");
     frames_are("\0\0\0\0\10" "\22\2xy", 8, 4, "4+cut");
+}
+
+
+static void
+large_fields_may_be_skipped(void **state)
+{
+    skips = 1;
+
+    frames_are("\0\0\0\0\22" "\10\1" "\22\5vwxyz" "\22\5vwxyz" "\10\1", 4, 4,
+               "2+skipped 0+skipped 0+2.");
+    frames_are("\0\0\0\0\7" "\22\5vwxyz" "\0\0\0\0\2\10\1", 4, 4,
+               "skipped 0.2.");
+    frames_are("\0\0\0\0\7" "\22\5vw", 4, 4, "cut");
+    frames_are("\0\0\0\0\7" "\22\6vwxyz", 4, 4, "a field is too large");
+
+    skips = 0;
 }
 
 
@@ -255,6 +274,7 @@ main(void)
         cmocka_unit_test(messages_come_whole),
         cmocka_unit_test(frames_are_refused_by_their_head),
         cmocka_unit_test(long_messages_come_in_parts),
+        cmocka_unit_test(large_fields_may_be_skipped),
         cmocka_unit_test(parts_are_whole_fields),
         cmocka_unit_test(a_message_is_framed_and_decoded),
         cmocka_unit_test(decoding_has_a_ceiling)
