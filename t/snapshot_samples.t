@@ -1,5 +1,5 @@
-# The snapshots of t/snapshots/v1/, which the first release wrote, open on
-# every type, and a configuration gives the same file name in every release.
+# The snapshots of t/snapshots/v1/, which each type's first release wrote, open
+# on every type, and a configuration gives the same file name in every release.
 
 use v5.36;
 
@@ -24,6 +24,11 @@ my @SAMPLES = (
     [ 'nacos', '5fc252e0bbf65911', "server http://$AT;", 'web' ],
     [ 'nacos, namespace', '163d431a7c6b5234',
         "server http://$AT; namespace shop;", 'web' ],
+    [ 'oxia', '3f6d2768462589c1', "server $AT;", '/api' ],
+    [ 'oxia, default namespace', '3f6d2768462589c1',
+        "server $AT; namespace default;", '/api' ],
+    [ 'oxia, namespace', 'db0d3adba4283c40',
+        "server $AT; namespace shop;", '/api' ],
     [ 'consul', '680f2cd8f1e81be4', "server http://$AT;", '/api' ],
     [ 'consul, datacenter', 'b8d52caf733de843',
         "server http://$AT; datacenter east;", '/api' ],

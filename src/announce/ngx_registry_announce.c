@@ -80,6 +80,7 @@ ngx_registry_announce_zone_add(ngx_conf_t *cf, ngx_registry_t *registry)
 static ngx_uint_t
 ngx_registry_announce_serial(ngx_cycle_t *cycle, ngx_registry_t *registry)
 {
+    ngx_uint_t            i;
     ngx_registry_t       *old;
     ngx_registry_conf_t  *rcf;
 
@@ -88,6 +89,12 @@ ngx_registry_announce_serial(ngx_cycle_t *cycle, ngx_registry_t *registry)
 
     if (old == NULL || old->announce == NULL) {
         return 0;
+    }
+
+    for (i = 0; i < NGX_REGISTRY_IDENTITY; i++) {
+        if (!ngx_registry_str_eq(&old->identity[i], &registry->identity[i])) {
+            return old->announce->serial + 1;
+        }
     }
 
     if (ngx_registry_same_cluster(old, registry)

@@ -22,6 +22,7 @@ typedef struct {
 
 extern const ngx_registry_type_t  ngx_registry_file_type;
 extern const ngx_registry_type_t  ngx_registry_etcd_type;
+extern const ngx_registry_type_t  ngx_registry_oxia_type;
 extern const ngx_registry_type_t  ngx_registry_nacos_type;
 extern const ngx_registry_type_t  ngx_registry_consul_type;
 extern const ngx_registry_type_t  ngx_registry_kubernetes_type;
@@ -30,6 +31,7 @@ extern const ngx_registry_type_t  ngx_registry_kubernetes_type;
 static const ngx_registry_type_t  *ngx_registry_types[] = {
     &ngx_registry_file_type,
     &ngx_registry_etcd_type,
+    &ngx_registry_oxia_type,
     &ngx_registry_nacos_type,
     &ngx_registry_consul_type,
     &ngx_registry_kubernetes_type,

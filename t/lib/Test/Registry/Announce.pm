@@ -12,6 +12,7 @@ use Test::Registry::Etcd qw(etcd);
 use Test::Registry::MySQL;
 use Test::Registry::Nginx;
 use Test::Registry::Optional qw(needs_type);
+use Test::Registry::Oxia qw(oxia);
 use Test::Registry::Postgres;
 use Test::Registry::Wait qw(wait_until);
 use Test::Registry::ZooKeeper qw(zookeeper);
@@ -23,15 +24,18 @@ my $BEATS = 't_ds_jdbc_registry_client_heartbeat';
 
 my %START = (
     etcd      => \&etcd,
+    oxia      => \&oxia,
     zookeeper => \&zookeeper,
     postgres  => sub { _writable(Test::Registry::Postgres->new) },
     mysql     => sub { _writable(Test::Registry::MySQL->new) },
 );
 
-sub announce_to ($type) {
-    needs_type($type) if $type ne 'etcd';
+# The options are the server's.
+sub announce_to ($type, %options) {
+    needs_type($type) if $type =~ /zookeeper|postgres|mysql/;
 
-    return bless { type => $type, server => $START{$type}->() }, __PACKAGE__;
+    return bless { type => $type, server => $START{$type}->(%options) },
+        __PACKAGE__;
 }
 
 sub _writable ($db) {
@@ -89,6 +93,8 @@ sub observer ($self, $watch) {
 # What is alive below the path: each key's value, and the session that backs
 # it, 0 if none does.
 sub entries ($self, $path) {
+    return $self->{server}->children($path) if $self->{type} eq 'oxia';
+
     my @rows = $self->is_sql           ? $self->_sql_rows($path)
         : $self->{type} eq 'zookeeper' ? $self->_zookeeper_rows($path)
         :                                $self->_etcd_rows($path);
@@ -186,6 +192,7 @@ sub expire ($self, $id) {
 
     if    ($self->is_sql)           { $server->drop_client($id) }
     elsif ($self->{type} eq 'etcd') { $server->revoke($id) }
+    elsif ($self->{type} eq 'oxia') { $server->call(close => $id) }
     else                            { $server->wipe }
 
     return $self;

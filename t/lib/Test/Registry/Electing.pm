@@ -136,7 +136,9 @@ sub _status ($registry, $path) {
     }
 
     my $id = $registry->entries($path)->{$key}{session};
-    my $name = $registry->type eq 'etcd' ? sprintf('%x', $id) : '.*-\d{10}';
+    my $name = $registry->type eq 'etcd' ? sprintf('%x', $id)
+        : $registry->type eq 'oxia'      ? '[[:xdigit:]]{16}-\d{6}'
+        :                                  '.*-\d{10}';
 
     ok $id, 'the entry is ephemeral';
     like $key, qr{^$path/$name$}, "its key follows the registry's convention";
