@@ -10,6 +10,9 @@ my $backends = backends(2);
 my ($one, $two) = $backends->addresses;
 my $ca = ca();
 
+# As libcurl 7 words it, and as later versions do.
+my $UNKNOWN = qr/SSL certificate (?:problem|OpenSSL verify result)/;
+
 sub trust ($file) {
     return "ssl_trusted_certificate $file;";
 }
@@ -29,13 +32,12 @@ sub refused ($nginx, $error, $name) {
 
 scenario 'the server is verified' => sub {
     my $etcd = etcd(tls => $ca);
-    my $unknown = qr/SSL certificate problem/;
 
     $etcd->put('/api/a', $one);
 
-    refused(etcd_proxy($etcd->url), $unknown, 'by default');
+    refused(etcd_proxy($etcd->url), $UNKNOWN, 'by default');
     refused(etcd_proxy($etcd->url, registry => trust(ca()->file)),
-        $unknown, 'against the given CA');
+        $UNKNOWN, 'against the given CA');
 
     etcd_proxy($etcd->url, registry => 'ssl_verify off;')
         ->answers_are('/', [$one], 'unless that is turned off');
@@ -66,8 +68,8 @@ scenario 'the CA changes under traffic' => sub {
     my $traffic = $nginx->traffic('/');
 
     write_file($file, read_file(ca()->file));
-    eventually registry_field($nginx, 'last_error'),
-        qr/SSL certificate problem/, 'the server is refused, with the reason';
+    eventually registry_field($nginx, 'last_error'), $UNKNOWN,
+        'the server is refused, with the reason';
 
     $etcd->put('/api/b', $two);
     stays sub { $nginx->members('api') }, [$one], 'and not believed';
