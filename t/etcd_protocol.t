@@ -86,7 +86,45 @@ sub http_proxy ($binding, $option = '') {
         END
 }
 
+# HTTP/2 goes to the first address, and all else to the second.
+sub by_protocol ($grpc, $gateway) {
+    return haproxy('', <<~"END");
+        retries 0
+        tcp-request inspect-delay 1m
+        tcp-request content accept if { req.len ge 3 }
+        use-server grpc if { req.payload(0,3) -m str PRI }
+        server grpc $grpc weight 0
+        server gateway $gateway
+        END
+}
+
+# A proxy that knows gRPC gives its own errors as a status of gRPC's.
+sub refusing_proxy ($code) {
+    my $port = free_port();
+
+    nginx(stock => 1, http => <<~"END");
+        server {
+            listen 127.0.0.1:$port http2;
+            default_type application/grpc;
+            add_header grpc-status $code;
+            add_header grpc-message "not on this route";
+            return 200 "";
+        }
+        END
+
+    return "127.0.0.1:$port";
+}
+
 my %proxies = (
+    'with a path prefix' => sub {
+        my $strip = 'http-request replace-path /kv(/.*) \1';
+
+        return 'http://' . http_proxy('', $strip) . '/kv';
+    },
+    'that forbids gRPC' =>
+        sub { 'http://' . by_protocol(refusing_proxy(7), $etcd->address) },
+    'with TLS and HTTP/2' =>
+        sub { 'https://' . http_proxy("ssl crt $pem alpn h2,http/1.1") },
     'that refuses HTTP/2' =>
         sub { 'http://' . http_proxy('', 'option disable-h2-upgrade') },
     'that converts HTTP/2' => sub { 'http://' . http_proxy('') },
@@ -149,6 +187,8 @@ scenario 'behind a proxy that passes gRPC, and is reloaded' => sub {
     uses($nginx, 'grpc', 'by gRPC');
     leads($nginx);
 
+    my $own = $etcd->list('/boss/');
+
     # The old workers send GOAWAY, and keep the watches for as long as they can.
     $front->reload;
     stays watch_field($nginx, 'state'), 'connected', 'it stays in contact', 3;
@@ -156,22 +196,15 @@ scenario 'behind a proxy that passes gRPC, and is reloaded' => sub {
     $etcd->put('/api/a', $one);
     $nginx->members_are('api', [ $one, $three ], 'and follows');
 
+    leads($nginx);
+    is_deeply $etcd->list('/boss/'), $own, 'in the same session';
     is_deeply [ $nginx->log_lines(qr/\[error\]/) ], [], 'with no error';
 };
 
 for my $outage (qw(cut hang)) {
     scenario "gRPC alone is $outage for a while" => sub {
         my ($grpc, $gateway) = map { link_to($etcd->url) } 1, 2;
-
-        my $address = haproxy('', <<~"END");
-            retries 0
-            tcp-request inspect-delay 1m
-            tcp-request content accept if { req.len ge 3 }
-            use-server grpc if { req.payload(0,3) -m str PRI }
-            server grpc ${\ $grpc->address } weight 0
-            server gateway ${\ $gateway->address }
-            END
-
+        my $address = by_protocol($grpc->address, $gateway->address);
         my $long = '/api/' . 'k' x 5000;
 
         $etcd->del_prefix('/');
@@ -199,8 +232,28 @@ for my $outage (qw(cut hang)) {
 
         is_deeply $etcd->list('/boss/'), $own, 'its session went on';
         is registry_field($nginx, 'reconnects')->(), 0, 'and so did the link';
+        is_deeply [ $nginx->log_lines(qr/\[error\]/) ], [], 'with no error';
     };
 }
+
+scenario 'a password, behind a proxy that finds gRPC invalid' => sub {
+    my $secure = etcd();
+    my $grpc = link_to('http://' . refusing_proxy(3));
+    my $password = write_file(temp_dir() . '/password', 'secret');
+
+    $secure->add_user(nginx => 'secret', '/api')->enable_auth;
+
+    my $nginx = etcd_proxy(
+        'http://' . by_protocol($grpc->address, $secure->address),
+        registry => "protocol auto; user nginx; password_file $password;");
+
+    $secure->put('/api/a', $one);
+    $nginx->members_are('api', [$one], 'it logs in through the gateway');
+
+    eventually sub { $grpc->accepted >= 3 }, 1, 'gRPC is tried again, twice';
+    uses($nginx, 'json', 'and the refusal is not taken for an answer');
+    is_deeply [ $nginx->log_lines(qr/\[error\]/) ], [], 'with no error';
+};
 
 scenario 'a client certificate whose common name is a user' => sub {
     my $secure = etcd(tls => $ca, client_certificates => 1);

@@ -131,8 +131,11 @@ ngx_registry_etcd_pinged(ngx_registry_etcd_call_t *call,
 {
     ngx_registry_etcd_t  *etcd = call->data;
 
+    /* a proxy's refusal shows nothing of etcd */
+
     if (result->code != NGX_REGISTRY_GRPC_OK
-        && result->code != NGX_REGISTRY_GRPC_PERMISSION_DENIED)
+        && (result->code != NGX_REGISTRY_GRPC_PERMISSION_DENIED
+            || !ngx_registry_etcd_said(result->cause)))
     {
         ngx_registry_etcd_fail(&etcd->client, NULL, result->cause);
         return;

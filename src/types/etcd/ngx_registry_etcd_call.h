@@ -120,6 +120,10 @@ typedef struct {
 #define ngx_registry_etcd_set(message, field, value)                          \
     ((message).has_##field = 1, (message).field = (value))
 
+/* whether an error is etcd's own, and not that of a proxy */
+#define ngx_registry_etcd_said(cause)                                         \
+    (ngx_strstr(cause, "etcdserver:") != NULL)
+
 #define ngx_registry_etcd_call_busy(call)                                     \
     ((call)->parked || ngx_registry_curl_busy(&(call)->http)                  \
      || ngx_registry_grpc_busy(&(call)->rpc))

@@ -27,20 +27,14 @@
 
 static void ngx_registry_etcd_choice_handler(ngx_event_t *ev);
 static void ngx_registry_etcd_fall_back(ngx_registry_etcd_client_t *client);
+static ngx_uint_t ngx_registry_etcd_through(ngx_uint_t protocol, ngx_int_t code,
+    const char *cause);
 static void ngx_registry_etcd_use(ngx_registry_etcd_client_t *client,
     ngx_uint_t protocol);
 static void ngx_registry_etcd_probe(ngx_registry_etcd_client_t *client);
 static void ngx_registry_etcd_probed(ngx_registry_grpc_call_t *probe,
     ngx_registry_grpc_status_t *status);
 static void ngx_registry_etcd_probe_later(ngx_registry_etcd_client_t *client);
-
-
-/* a proxy that knows gRPC gives the last two when it cannot pass a call on */
-
-#define ngx_registry_etcd_through(code)                                       \
-    ((code) != NGX_REGISTRY_GRPC_NO_ANSWER                                    \
-     && (code) != NGX_REGISTRY_GRPC_UNIMPLEMENTED                             \
-     && (code) != NGX_REGISTRY_GRPC_UNAVAILABLE)
 
 
 void
@@ -72,6 +66,12 @@ ngx_registry_etcd_start(ngx_registry_etcd_call_t *call)
     if (client->protocol == NGX_REGISTRY_PROTOCOL_AUTO) {
         share = client->link->registry->session_timeout
                 / NGX_REGISTRY_ETCD_HEAD_SHARE;
+
+        /* the last connection has shown that the wait may be for nothing */
+
+        if (client->link->protocol == NGX_REGISTRY_PROTOCOL_JSON) {
+            share = 0;
+        }
 
         client->first = call;
         ngx_registry_timer_set(&client->timer,
@@ -125,10 +125,7 @@ ngx_registry_etcd_undecided(ngx_registry_etcd_call_t *call, ngx_uint_t protocol,
         return 0;
     }
 
-    if (ngx_registry_etcd_through(result->code)
-        || (result->code == NGX_REGISTRY_GRPC_UNAVAILABLE
-            && ngx_strstr(result->cause, "etcdserver:")))
-    {
+    if (ngx_registry_etcd_through(protocol, result->code, result->cause)) {
         ngx_registry_etcd_reached(call, protocol);
         return 0;
     }
@@ -139,7 +136,34 @@ ngx_registry_etcd_undecided(ngx_registry_etcd_call_t *call, ngx_uint_t protocol,
         return 1;
     }
 
+    /* a proxy's refusal must not pass for one of etcd's */
+
+    result->code = NGX_REGISTRY_GRPC_NO_ANSWER;
+
     return ngx_registry_etcd_call_busy(call);
+}
+
+
+/*
+ * Whether the answer is etcd's.  A proxy that knows gRPC turns its own errors
+ * into any of gRPC's codes, such as a 403 for all but the gateway's paths.
+ */
+
+static ngx_uint_t
+ngx_registry_etcd_through(ngx_uint_t protocol, ngx_int_t code,
+    const char *cause)
+{
+    if (code <= NGX_REGISTRY_GRPC_OK) {
+        return code == NGX_REGISTRY_GRPC_OK;
+    }
+
+    if (ngx_registry_etcd_said(cause)) {
+        return 1;
+    }
+
+    return protocol == NGX_REGISTRY_PROTOCOL_JSON
+           && code != NGX_REGISTRY_GRPC_UNIMPLEMENTED
+           && code != NGX_REGISTRY_GRPC_UNAVAILABLE;
 }
 
 
@@ -228,7 +252,10 @@ static void
 ngx_registry_etcd_probed(ngx_registry_grpc_call_t *probe,
     ngx_registry_grpc_status_t *status)
 {
-    if (status->code == NGX_REGISTRY_GRPC_INVALID_ARGUMENT) {
+    if (status->code == NGX_REGISTRY_GRPC_INVALID_ARGUMENT
+        && ngx_registry_etcd_through(NGX_REGISTRY_PROTOCOL_GRPC, status->code,
+                                     status->cause))
+    {
         ngx_registry_etcd_use(probe->data, NGX_REGISTRY_PROTOCOL_GRPC);
 
     } else {
