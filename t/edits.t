@@ -99,6 +99,23 @@ scenario 'the snapshot follows the list of servers' => sub {
         ->start->answering, [ $old[1] ], 'an added server is still seen';
 };
 
+scenario 'a larger zone takes the part of a snapshot that had no room' => sub {
+    my $file = write_file(temp_dir() . '/many',
+        join "\n", map {"127.0.0.9:$_"} 1 .. 3000);
+    my $sized = sub ($size) {
+        return main => "registry main file { zone_size $size; }";
+    };
+
+    my $nginx = nginx($sized->('256k'), upstream($file))->listed->stop;
+
+    unlink $file;
+
+    ok watch($nginx->start->listed)->{unwritten}, 'they do not all fit';
+
+    $nginx->reload($sized->('4m'));
+    eventually sub { scalar $nginx->members('api')->@* }, 3000, 'now they do';
+};
+
 scenario 'old members serve until the first listing' => sub {
     my ($nginx, $link, $path) = serving();
     my $traffic = $nginx->traffic;
@@ -157,6 +174,9 @@ scenario 'old members are not saved as those of the new path' => sub {
 
 scenario 'an edit that is undone finds its snapshot' => sub {
     my ($nginx, $link, $path) = serving();
+
+    wait_until 'a snapshot',
+        sub { (glob $nginx->dir . '/registry/*.snapshot')[0] };
 
     $nginx->reload(upstream("$path/new"))->answers_are('/', \@new, 'edited');
 

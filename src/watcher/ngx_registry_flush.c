@@ -113,7 +113,7 @@ ngx_registry_link_flush(ngx_event_t *ev)
 
 /*
  * Brings each batch as far as the zone.  Tables that are written again must
- * be whole when they open, but for a snapshot, of which workers have nothing.
+ * be whole when they open, but for a snapshot that workers have nothing of.
  */
 
 static void
@@ -136,7 +136,8 @@ ngx_registry_flush_advance(ngx_registry_link_ctx_t *lctx, ngx_uint_t whole)
         wctx = ngx_registry_watch_ctx_at(q);
 
         ngx_registry_watch_edit(wctx)->budget =
-                 (whole && wctx->job == NULL) ? NGX_REGISTRY_UNLIMITED : budget;
+                                 (whole && (wctx->job == NULL || wctx->served))
+                                 ? NGX_REGISTRY_UNLIMITED : budget;
 
         while (wctx->stage != NGX_REGISTRY_WRITING
                && ngx_registry_flush_stage(wctx) == NGX_OK)

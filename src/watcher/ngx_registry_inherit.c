@@ -102,11 +102,13 @@ ngx_registry_watch_adopt(ngx_registry_watch_ctx_t *wctx,
         }
     }
 
-    /* the last watcher had written only a part of its snapshot */
+    /* the last watcher had time, or room, for only a part of its snapshot */
 
-    if (!table->ready && table->from_snapshot
+    if (table->from_snapshot
+        && (!table->ready || (table->unwritten && mirror->borrowed == NULL))
         && ngx_registry_watch_restore(wctx))
     {
+        wctx->served = (table->ready != 0);
         return NGX_OK;
     }
 
@@ -122,7 +124,9 @@ ngx_registry_watch_adopt(ngx_registry_watch_ctx_t *wctx,
     mirror->listed = wctx->ready && (!mirror->from_snapshot || wctx->holding);
     mirror->outage = (table->outage || (wctx->lost && mirror->listed));
 
-    wctx->unsaved = mirror->listed;
+    /* the snapshot that is there has those that did not fit, too */
+
+    wctx->unsaved = (mirror->listed && table->unwritten == 0);
 
     return NGX_OK;
 }
@@ -138,9 +142,9 @@ ngx_registry_watch_restore(ngx_registry_watch_ctx_t *wctx)
     }
 
     ngx_registry_snapshot_store_load(wctx);
-    wctx->ready = wctx->mirror.from_snapshot;
+    wctx->ready |= wctx->mirror.from_snapshot;
 
-    return wctx->ready;
+    return wctx->mirror.from_snapshot;
 }
 
 

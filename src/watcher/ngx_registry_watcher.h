@@ -129,6 +129,7 @@ typedef struct {
     unsigned                   holding:1;  /* as last logged */
     unsigned                   wary:1;     /* as last saved */
     unsigned                   unsaved:1;
+    unsigned                   served:1;   /* from the snapshot it starts on */
     unsigned                   saving:1;
     unsigned                   due:1;      /* for the stage of ageing */
     unsigned                   first:1;    /* the listing being applied is */

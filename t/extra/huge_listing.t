@@ -58,7 +58,8 @@ sub unharmed ($nginx, $traffic, $mark) {
 }
 
 # Lets the watcher run in short steps until the first of the huge watch's own
-# members are in the zone, and reloads before it has written the rest.
+# members are in the zone, and reloads.  Returns whether that came before it
+# had written the rest.
 sub reload_midway ($nginx, $before_reload = sub { }) {
     my $watcher = $nginx->watcher;
     my ($worker) = $nginx->workers;
@@ -77,8 +78,6 @@ sub reload_midway ($nginx, $before_reload = sub { }) {
         return 0;
     }, 180;
 
-    note 'all were written already' if $huge->{watches}[0]{unwritten};
-
     $before_reload->();
 
     kill HUP => $nginx->master;
@@ -87,7 +86,7 @@ sub reload_midway ($nginx, $before_reload = sub { }) {
     kill CONT => $watcher;
     wait_until 'and so is the watcher', sub { !-e "/proc/$watcher" };
 
-    return;
+    return !$huge->{watches}[0]{unwritten};
 }
 
 scenario 'a file of 800,000 lines, and its snapshot' => sub {
@@ -138,13 +137,13 @@ scenario 'a reload while a snapshot is written to the zone' => sub {
     has_all($nginx);
     unlink $file;
 
-    reload_midway($nginx->restart);
+    reload_midway($nginx->restart) or note 'all were written already';
     has_all($nginx);
 };
 
 scenario "a reload while an edited watch's first listing is written" => sub {
     my $old = write_file(temp_dir() . '/old', "$live[1]\n");
-    my $new = write_file(temp_dir() . '/new', join "\n", addresses());
+    my $new = temp_dir() . '/new';
     my $nginx = beside_a_leader($old)->listed('huge');
 
     $nginx->reload(
@@ -153,9 +152,15 @@ scenario "a reload while an edited watch's first listing is written" => sub {
         server => '',
     );
 
-    reload_midway($nginx, sub { unlink $new });
+    kill STOP => $nginx->watcher;
+    write_file($new, join "\n", addresses());
 
-    $nginx->logs(qr/cannot watch/, 'the new watcher gets no listing');
+    my $mark = $nginx->log_mark;
+
+    reload_midway($nginx, sub { unlink $new })
+        or plan skip_all => 'the watcher wrote all before it could be stopped';
+
+    $nginx->logs(qr/cannot watch/, 'the new watcher gets no listing', $mark);
 
     ok scalar(grep { $_ eq $live[1] } $nginx->members('huge')->@*),
         'the old member is still there';
