@@ -10,8 +10,11 @@
 /* the type's configuration, its connection, and the choice of a protocol */
 
 
-/* how long "protocol auto" waits for gRPC before it polls meanwhile */
-#define NGX_REGISTRY_NACOS_PATIENCE  1000
+/*
+ * How long "protocol auto" waits for gRPC before it polls meanwhile.  It is
+ * short, as behind a firewall that drops the port every connection waits.
+ */
+#define NGX_REGISTRY_NACOS_PATIENCE  100
 
 #define NGX_REGISTRY_NACOS_PAUSE     500
 
@@ -25,7 +28,10 @@ static void ngx_registry_nacos_disconnect(ngx_registry_link_t *link);
 static void ngx_registry_nacos_logged_in(ngx_registry_link_t *link);
 static void ngx_registry_nacos_choose(ngx_event_t *ev);
 static void ngx_registry_nacos_grpc_ready(ngx_registry_link_t *link);
+static void ngx_registry_nacos_grpc_adopt(ngx_registry_link_t *link);
 static void ngx_registry_nacos_grpc_failed(ngx_registry_link_t *link,
+    const char *cause);
+static void ngx_registry_nacos_grpc_defer(ngx_registry_link_t *link,
     const char *cause);
 static void ngx_registry_nacos_use(ngx_registry_link_t *link,
     ngx_uint_t protocol);
@@ -198,9 +204,7 @@ ngx_registry_nacos_logged_in(ngx_registry_link_t *link)
     if (link->registry->protocol == NGX_REGISTRY_PROTOCOL_AUTO) {
         ngx_sprintf(nacos->obstacle, "the gRPC port has not answered%Z");
 
-        ngx_registry_timer_set(&nacos->choice,
-                               ngx_min(NGX_REGISTRY_NACOS_PATIENCE,
-                                       link->registry->session_timeout / 6));
+        ngx_registry_timer_set(&nacos->choice, NGX_REGISTRY_NACOS_PATIENCE);
     }
 
     ngx_registry_nacos_channel_open(&nacos->channel, &nacos->login,
@@ -233,6 +237,27 @@ ngx_registry_nacos_grpc_ready(ngx_registry_link_t *link)
 
     ngx_registry_timer_stop(&nacos->choice);
 
+    /*
+     * The token may be good for the watched services alone, or else for the
+     * HTTP port alone, as a gateway's is.  The same query by HTTP tells which.
+     */
+
+    if (nacos->channel.denied
+        && link->registry->protocol == NGX_REGISTRY_PROTOCOL_AUTO)
+    {
+        ngx_registry_nacos_http_ping(link);
+        return;
+    }
+
+    ngx_registry_nacos_grpc_adopt(link);
+}
+
+
+static void
+ngx_registry_nacos_grpc_adopt(ngx_registry_link_t *link)
+{
+    ngx_registry_nacos_t  *nacos = link->data;
+
     /* from now on HTTP is needed only to log in */
 
     ngx_registry_curl_cancel(&nacos->ping.request);
@@ -254,16 +279,25 @@ ngx_registry_nacos_grpc_failed(ngx_registry_link_t *link, const char *cause)
         return;
     }
 
+    ngx_registry_nacos_grpc_defer(link, cause);
+
+    if (!nacos->up) {
+        ngx_registry_nacos_http_ping(link);
+    }
+}
+
+
+static void
+ngx_registry_nacos_grpc_defer(ngx_registry_link_t *link, const char *cause)
+{
+    ngx_registry_nacos_t  *nacos = link->data;
+
     *ngx_snprintf(nacos->obstacle, sizeof(nacos->obstacle) - 1, "%s", cause)
         = '\0';
 
     ngx_registry_timer_set(&nacos->choice, nacos->pause);
 
     nacos->pause = ngx_min(2 * nacos->pause, link->registry->session_timeout);
-
-    if (!nacos->up) {
-        ngx_registry_nacos_http_ping(link);
-    }
 }
 
 
@@ -350,6 +384,17 @@ ngx_registry_nacos_pinged(ngx_registry_curl_request_t *r,
                                &ngx_registry_nacos_nobody,
                                ngx_registry_nacos_pinged, link);
         return;
+    }
+
+    if (nacos->channel.ready) {
+
+        if (ngx_registry_nacos_denies(reply->status)) {
+            ngx_registry_nacos_grpc_adopt(link);
+            return;
+        }
+
+        ngx_registry_nacos_channel_close(&nacos->channel);
+        ngx_registry_nacos_grpc_defer(link, "the gRPC port refuses the token");
     }
 
     token = ngx_registry_nacos_token(&nacos->login);

@@ -286,6 +286,7 @@ ngx_registry_nacos_channel_queried(void *data,
     }
 
     channel->ready = 1;
+    channel->denied = (reply->code != 0);
     channel->events->ready(channel->link);
 }
 

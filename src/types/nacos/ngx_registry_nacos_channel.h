@@ -84,6 +84,7 @@ struct ngx_registry_nacos_channel_s {
     unsigned                           open:1;
     unsigned                           ready:1;
     unsigned                           moving:1;
+    unsigned                           denied:1;   /* the handshake's query */
 
     u_char                             ip_data[NGX_SOCKADDR_STRLEN];
     u_char                             text[NGX_REGISTRY_MAX_HOST + 32];
