@@ -226,6 +226,38 @@ scenario 'auto polls where that port has something else' => sub {
     }
 };
 
+scenario 'auto, where gRPC refuses a token' => sub {
+    my $block = 'token_file ' . write_file(temp_dir() . '/token', 't') . ';';
+    my $gateway = polled();
+
+    my $server = fake_nacos(sub ($request, @) {
+        $request->{type} !~ /Check/ && failure(403, 'token invalid!');
+    }, $gateway->port);
+
+    my $nginx = following($gateway, $block);
+
+    wait_until 'gRPC is tried again, or is in use', sub {
+        count($server, 'ServiceQueryRequest')->() > 1
+            || count($server, 'SubscribeServiceRequest')->();
+    };
+
+    $nginx->answers_are('/api', [ $at[2] ], 'it polls if HTTP takes it');
+    is_deeply [ $nginx->log_lines(qr/\[error\] .* registry "/) ], [],
+        'with no failure';
+
+    my $strict = fake_http(sub ($request, $socket) {
+        $request->{path} =~ /cart/ ? [ 200, info('cart', 2) ] : [ 403, '' ];
+    }, port_pair($GRPC_OFFSET));
+
+    fake_nacos(sub ($request, @) {
+        return failure(403, 'no right') if $request->{type} =~ /Query/;
+        return ordinary($request);
+    }, $strict->port);
+
+    following($strict, $block)->answers_are('/api', [ $at[0] ],
+        'one that is good for the service alone is used by gRPC');
+};
+
 scenario 'protocol grpc does not poll' => sub {
     my $http = polled();
 
@@ -336,6 +368,23 @@ scenario 'a service leaves its group' => sub {
 
     $server->set_mode('');
     $nginx->answers_are('/api?s=cart', [ $at[0] ], 'it comes back');
+};
+
+scenario 'a reload registers again where it last could' => sub {
+    my $broken = fake_nacos(sub (@) { failure(500, 'starting') });
+    my $server = fake_nacos(\&ordinary);
+    my $urls = join ' ', $broken->url, $server->url;
+
+    my $nginx = watching(nacos => "server $urls; protocol grpc;"
+            . " announce self address=$at[2];", api => 'cart')->listed;
+
+    $nginx->logs(qr/registered "self/, 'the second server has it');
+
+    my $tries = count($broken, 'ServerCheckRequest')->();
+
+    $nginx->reload;
+    eventually count($server, 'InstanceRequest'), 2, 'and has it again';
+    is count($broken, 'ServerCheckRequest')->(), $tries, 'with no detour';
 };
 
 scenario 'a registration is refused' => sub {

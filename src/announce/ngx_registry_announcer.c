@@ -93,6 +93,7 @@ ngx_registry_announcer_start(ngx_registry_announcer_t *ann,
     /* a reload or a respawn is no news */
 
     ann->state = ledger->state;
+    ann->server = ngx_registry_last_server(ann->registry, &ledger->server);
 
     for (i = 0; i < round->nlines; i++) {
         ann->terms[i] = ngx_registry_announce_term(ann->announce,
@@ -220,6 +221,10 @@ ngx_registry_announcer_continue_locked(ngx_registry_announcer_t *ann)
     if (round->op != NGX_REGISTRY_OP_NONE) {
         return round->op;
     }
+
+    ngx_registry_note_write_locked(&ledger->server,
+                                   ann->pub.link.server->text.data,
+                                   ann->pub.link.server->text.len);
 
     ann->in_round = 0;
     ann->proved = 1;

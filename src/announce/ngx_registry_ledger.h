@@ -142,6 +142,7 @@ typedef struct {
     ngx_registry_ticket_t   ticket;
 
     ngx_registry_note_t     local;       /* its address, once it is known */
+    ngx_registry_note_t     server;      /* of the last whole round */
     ngx_registry_note_t     error;
 
     ngx_uint_t              serial;

@@ -17,7 +17,6 @@
     ngx_registry_container(l, ngx_registry_link_ctx_t, link)
 
 
-static ngx_uint_t ngx_registry_link_last_server(ngx_registry_t *registry);
 static void ngx_registry_link_step(ngx_event_t *ev);
 static void ngx_registry_link_retry(ngx_registry_link_ctx_t *lctx);
 static void ngx_registry_link_tick(ngx_event_t *ev);
@@ -84,7 +83,7 @@ ngx_registry_link_create(ngx_registry_link_ctx_t *lctx,
     lctx->contact = root->contact;
     lctx->contacted = (root->contacted != 0);
     lctx->state = root->state;
-    lctx->server = ngx_registry_link_last_server(registry);
+    lctx->server = ngx_registry_last_server(registry, &root->server);
     lctx->error.len = ngx_registry_note_read(&root->error,
                                              lctx->error.text);
 
@@ -108,31 +107,6 @@ ngx_registry_link_create(ngx_registry_link_ctx_t *lctx,
     }
 
     return ngx_registry_link_rewrite(lctx);
-}
-
-
-/* the servers before the last watcher's may each hang for a long time */
-
-static ngx_uint_t
-ngx_registry_link_last_server(ngx_registry_t *registry)
-{
-    u_char                  buf[NGX_REGISTRY_NOTE_LEN];
-    ngx_str_t               last;
-    ngx_uint_t              i;
-    ngx_registry_server_t  *servers;
-
-    last.data = buf;
-    last.len = ngx_registry_note_read(&registry->root->server, buf);
-
-    servers = registry->servers.elts;
-
-    for (i = 0; i < registry->servers.nelts; i++) {
-        if (ngx_registry_str_eq(&servers[i].text, &last)) {
-            return i;
-        }
-    }
-
-    return 0;
 }
 
 

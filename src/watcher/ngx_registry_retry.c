@@ -95,3 +95,28 @@ ngx_registry_state_level(ngx_registry_state_e state)
         return NGX_LOG_NOTICE;
     }
 }
+
+
+/* the servers before the last watcher's may each hang for a long time */
+
+ngx_uint_t
+ngx_registry_last_server(ngx_registry_t *registry, ngx_registry_note_t *note)
+{
+    u_char                  buf[NGX_REGISTRY_NOTE_LEN];
+    ngx_str_t               last;
+    ngx_uint_t              i;
+    ngx_registry_server_t  *servers;
+
+    last.data = buf;
+    last.len = ngx_registry_note_read(note, buf);
+
+    servers = registry->servers.elts;
+
+    for (i = 0; i < registry->servers.nelts; i++) {
+        if (ngx_registry_str_eq(&servers[i].text, &last)) {
+            return i;
+        }
+    }
+
+    return 0;
+}

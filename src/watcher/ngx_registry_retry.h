@@ -54,5 +54,9 @@ ngx_msec_t ngx_registry_backoff(ngx_registry_t *registry, ngx_uint_t failures);
 /* at which level entering that state is logged */
 ngx_uint_t ngx_registry_state_level(ngx_registry_state_e state);
 
+/* the index of the server that the note names, or else of the first */
+ngx_uint_t ngx_registry_last_server(ngx_registry_t *registry,
+    ngx_registry_note_t *note);
+
 
 #endif /* _NGX_REGISTRY_RETRY_H_INCLUDED_ */
