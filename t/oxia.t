@@ -5,7 +5,7 @@ use v5.36;
 use lib 't/lib';
 use Test::Registry;
 use Test::Registry::Example qw(relocate);
-use Test::Registry::Oxia qw(oxia);
+use Test::Registry::Oxia qw(needs_script oxia);
 
 use JSON::XS qw(encode_json);
 
@@ -112,6 +112,20 @@ for my $order (qw(hierarchical natural)) {
     scenario "$order: a deleted range" => sub { ranges($oxia) };
     scenario "$order: select="         => sub { selecting($oxia) };
 }
+
+scenario 'a server that refuses List and comparisons' => sub {
+    needs_script();
+
+    my $oxia = oxia(flags => [qw(--comparisons refused)]);
+
+    $oxia->script(refuse => 'List', 'UNIMPLEMENTED', 'no such method');
+    paths($oxia);
+};
+
+scenario 'a server that ignores comparisons' => sub {
+    needs_script();
+    paths(oxia(flags => [qw(--comparisons ignored)]));
+};
 
 my $oxia = oxia();
 

@@ -24,6 +24,7 @@
 /* gRPC's status codes, and one for whatever is not an answer in gRPC */
 #define NGX_REGISTRY_GRPC_NO_ANSWER            (-1)
 #define NGX_REGISTRY_GRPC_OK                   0
+#define NGX_REGISTRY_GRPC_UNKNOWN              2
 #define NGX_REGISTRY_GRPC_INVALID_ARGUMENT     3
 #define NGX_REGISTRY_GRPC_NOT_FOUND            5
 #define NGX_REGISTRY_GRPC_PERMISSION_DENIED    7

@@ -67,6 +67,10 @@ typedef struct {
 
     /* it is over when the shard has read so many keys; 0 while it goes on */
     uint64_t                       goal;
+
+    unsigned                       found:1;    /* the probe has shown a key */
+    unsigned                       sweeps:1;   /* all levels from "level" on */
+    unsigned                       scans:1;    /* the server has no "List" */
 } ngx_registry_oxia_walk_t;
 
 

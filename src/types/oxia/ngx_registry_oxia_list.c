@@ -14,6 +14,9 @@
  * levels that are usual are simply listed.  For the others, a probe asks for
  * the first key at or after each range's start, which also shows how deep the
  * shard's keys go.
+ *
+ * A probe that shows no key may not have been understood.  One range then
+ * sweeps all the deeper levels, and it is empty if the probe was right.
  */
 
 
@@ -39,6 +42,10 @@ static void ngx_registry_oxia_walk(ngx_registry_oxia_walk_t *walk);
 static void ngx_registry_oxia_walk_range(ngx_registry_oxia_walk_t *walk);
 static void ngx_registry_oxia_walk_keys(ngx_registry_grpc_call_t *call,
     void *message);
+static void ngx_registry_oxia_walk_records(ngx_registry_grpc_call_t *call,
+    void *message);
+static void ngx_registry_oxia_walk_key(ngx_registry_oxia_walk_t *walk,
+    ProtobufCBinaryData *name);
 static void ngx_registry_oxia_walk_listed(ngx_registry_grpc_call_t *call,
     ngx_registry_grpc_status_t *status);
 static void ngx_registry_oxia_walk_probe(ngx_registry_oxia_walk_t *walk);
@@ -296,7 +303,8 @@ ngx_registry_oxia_walk_range(ngx_registry_oxia_walk_t *walk)
     ngx_registry_oxia_range_start(&bounds, path, walk->level);
     request.start.len = bounds.len;
 
-    ngx_registry_oxia_range_end(&bounds, path, walk->level);
+    ngx_registry_oxia_range_end(&bounds, path,
+                            walk->sweeps ? NGX_REGISTRY_MAX_KEY : walk->level);
 
     if (!bounds.failed) {
         request.start.data = bounds.data;
@@ -306,11 +314,20 @@ ngx_registry_oxia_walk_range(ngx_registry_oxia_walk_t *walk)
 
     request.shard = walk->shard->id;
 
-    ngx_registry_oxia_options(&options, NGX_REGISTRY_OXIA_SERVICE "List",
-                              &request.base,
-                              &ngx_registry_oxia__keys__descriptor, walk);
+    if (walk->scans) {
+        ngx_registry_oxia_options(&options,
+                                NGX_REGISTRY_OXIA_SERVICE "RangeScan",
+                                &request.base,
+                                &ngx_registry_oxia__records__descriptor, walk);
+        options.message = ngx_registry_oxia_walk_records;
 
-    options.message = ngx_registry_oxia_walk_keys;
+    } else {
+        ngx_registry_oxia_options(&options, NGX_REGISTRY_OXIA_SERVICE "List",
+                                  &request.base,
+                                  &ngx_registry_oxia__keys__descriptor, walk);
+        options.message = ngx_registry_oxia_walk_keys;
+    }
+
     options.done = ngx_registry_oxia_walk_listed;
 
     ngx_registry_oxia_walk_call(walk, &options, &bounds);
@@ -323,19 +340,46 @@ ngx_registry_oxia_walk_keys(ngx_registry_grpc_call_t *call, void *message)
     ngx_registry_oxia_walk_t  *walk = call->data;
     NgxRegistryOxia__Keys     *reply = message;
 
-    size_t     i;
-    ngx_str_t  key;
+    size_t  i;
 
     for (i = 0; i < reply->n_keys; i++) {
-        key = ngx_registry_protobuf_str(&reply->keys[i]);
-
-        if (ngx_registry_path_covers(ngx_registry_oxia_walk_path(walk), &key)) {
-            ngx_registry_oxia_mark(walk->shard, &key, 0);
-            walk->answers++;
-        }
+        ngx_registry_oxia_walk_key(walk, &reply->keys[i]);
     }
 
     ngx_registry_oxia_read(walk->shard);
+}
+
+
+/* the values are not used, since they could overtake a newer read's */
+
+static void
+ngx_registry_oxia_walk_records(ngx_registry_grpc_call_t *call, void *message)
+{
+    ngx_registry_oxia_walk_t  *walk = call->data;
+    NgxRegistryOxia__Records  *reply = message;
+
+    size_t  i;
+
+    for (i = 0; i < reply->n_records; i++) {
+        ngx_registry_oxia_walk_key(walk, &reply->records[i]->key);
+    }
+
+    ngx_registry_oxia_read(walk->shard);
+}
+
+
+static void
+ngx_registry_oxia_walk_key(ngx_registry_oxia_walk_t *walk,
+    ProtobufCBinaryData *name)
+{
+    ngx_str_t  key;
+
+    key = ngx_registry_protobuf_str(name);
+
+    if (ngx_registry_path_covers(ngx_registry_oxia_walk_path(walk), &key)) {
+        ngx_registry_oxia_mark(walk->shard, &key, 0);
+        walk->answers++;
+    }
 }
 
 
@@ -344,6 +388,12 @@ ngx_registry_oxia_walk_listed(ngx_registry_grpc_call_t *call,
     ngx_registry_grpc_status_t *status)
 {
     ngx_registry_oxia_walk_t  *walk = call->data;
+
+    if (status->code == NGX_REGISTRY_GRPC_UNIMPLEMENTED && !walk->scans) {
+        walk->scans = 1;
+        ngx_registry_oxia_walk(walk);
+        return;
+    }
 
     if (status->code != NGX_REGISTRY_GRPC_OK) {
         ngx_registry_oxia_shard_failed(walk->shard, status->code,
@@ -375,6 +425,7 @@ ngx_registry_oxia_walk_probe(ngx_registry_oxia_walk_t *walk)
 
     walk->level = walk->deeper;
     walk->deeper = 0;
+    walk->found = 0;
 
     ngx_registry_buf_init(&bounds, NGX_REGISTRY_OXIA_PROBES
                                    * NGX_REGISTRY_OXIA_MAX_BOUND);
@@ -432,6 +483,7 @@ ngx_registry_oxia_walk_firsts(ngx_registry_grpc_call_t *call, void *message)
         && walk->answers < NGX_REGISTRY_OXIA_PROBES)
     {
         walk->levels |= (ngx_uint_t) 1 << walk->answers++;
+        walk->found = 1;
 
         if (walk->answers == NGX_REGISTRY_OXIA_PROBES) {
             walk->deeper = walk->level + walk->answers;
@@ -440,6 +492,9 @@ ngx_registry_oxia_walk_firsts(ngx_registry_grpc_call_t *call, void *message)
 
     for (i = 0; i < reply->n_records; i++) {
         key = ngx_registry_protobuf_str(&reply->records[i]->key);
+
+        walk->found |= (key.len && reply->records[i]->status
+                                   == NGX_REGISTRY_OXIA_OK);
 
         n = walk->answers++;
         asked = walk->level + n;
@@ -468,7 +523,18 @@ ngx_registry_oxia_walk_probed(ngx_registry_grpc_call_t *call,
 {
     ngx_registry_oxia_walk_t  *walk = call->data;
 
-    if (status->code != NGX_REGISTRY_GRPC_OK) {
+    if (status->code == NGX_REGISTRY_GRPC_UNIMPLEMENTED
+        || status->code == NGX_REGISTRY_GRPC_INVALID_ARGUMENT
+        || status->code == NGX_REGISTRY_GRPC_UNKNOWN
+        || (status->code == NGX_REGISTRY_GRPC_OK && !walk->found))
+    {
+        walk->sweeps = 1;
+        walk->levels = 1;
+        walk->deeper = 0;
+
+        ngx_registry_oxia_walk(walk);
+
+    } else if (status->code != NGX_REGISTRY_GRPC_OK) {
         ngx_registry_oxia_shard_failed(walk->shard, status->code,
                                        status->cause);
 

@@ -287,6 +287,15 @@ class Call:
 
     def Read(self, request):
         shard = self._shard(request, required=True)
+        comparisons = self.cluster.options.comparisons
+
+        for get in request.gets:
+            if get.comparison and comparisons == 'refused':
+                raise Refusal(Code.UNIMPLEMENTED, 'no comparisons')
+
+            if comparisons == 'ignored':
+                get.ClearField('comparison')
+
         records = [shard.get(get) for get in request.gets]
 
         return (pb.Records(records=run)
@@ -419,6 +428,7 @@ def arguments():
     add('--node', nargs=2, action='append', default=[],
         metavar=('LISTEN', 'ADVERTISE'))
     add('--namespace', action='append', default=[])
+    add('--comparisons', choices=['ignored', 'refused'])
     add('--token')
     add('--tls', nargs='+', metavar='CERTIFICATE KEY [CLIENTS_CA]')
 
