@@ -30,6 +30,18 @@ scenario 'a session_timeout that Oxia would refuse' => sub {
     }
 };
 
+scenario 'the natural order' => sub {
+    my $natural = announce_to('oxia', order => 'natural');
+    my $oxia = $natural->server;
+    my $count = sub { scalar keys $oxia->call(scan => '!', '~')->%* };
+    my $nginx = $natural->nginx('announce /n address=:1;');
+
+    eventually $count, 2, 'an entry, and the marker of its session';
+
+    $nginx->stop;
+    eventually $count, 0, 'both go with the session';
+};
+
 scenario 'a reload to another namespace' => sub {
     my $oxia = oxia(namespaces => ['east']);
     my $block = sub ($name) {

@@ -20,7 +20,12 @@
 
 
 #define NGX_REGISTRY_OXIA_PARTITION   "ngx_registry_module"
-#define NGX_REGISTRY_OXIA_MARKER      NGX_REGISTRY_OXIA_PARTITION "/%016xL"
+
+/*
+ * In the natural order, a session takes along only the keys that sort before
+ * a slash once they are percent-encoded, as a dot does and a letter does not.
+ */
+#define NGX_REGISTRY_OXIA_MARKER      "." NGX_REGISTRY_OXIA_PARTITION "/%016xL"
 
 #define NGX_REGISTRY_OXIA_MIN_TTL     2000
 #define NGX_REGISTRY_OXIA_MAX_TTL     300000

@@ -4,6 +4,7 @@ import bisect
 import copy
 import time
 from collections import namedtuple
+from urllib.parse import quote
 
 from protocol import key_hash, nonzero, pb
 
@@ -147,6 +148,11 @@ class Shard:
 
         return pb.Outcome()
 
+    def _goes_with_session(self, key):
+        """Oxia finds them by a range that suits the hierarchical order."""
+        return (self.order('session/' + quote(key, safe='$&+=:@'))
+                < self.order('session//'))
+
     def _commit(self, now, changes):
         self.offset += 1
         self.history.append(pb.Notifications(
@@ -192,7 +198,7 @@ class Shard:
         del self.timeouts[session], self.deadlines[session]
 
         for key, entry in list(self.entries.items()):
-            if entry.session == session:
+            if entry.session == session and self._goes_with_session(key):
                 self._delete(pb.Delete(key=key), changes)
 
         self._commit(now, changes)
