@@ -183,6 +183,7 @@ ngx_registry_publisher_leader(ngx_registry_publisher_t *pub, ngx_str_t *key,
 
     ann = ngx_registry_announcer_of(pub);
     ann->outcome.term = term;
+    ann->leader.len = 0;
 
     ngx_registry_announcer_text(&ann->leader_key, "%V", key);
 

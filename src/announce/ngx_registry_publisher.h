@@ -95,7 +95,10 @@ void ngx_registry_publisher_answer(ngx_registry_publisher_t *pub,
 void ngx_registry_publisher_refused(ngx_registry_publisher_t *pub,
     const char *cause);
 
-/* the term is positive, and greater than that of any earlier leader */
+/*
+ * The term is positive, and greater than that of any earlier leader.  Of
+ * several calls in one read, the last counts.
+ */
 void ngx_registry_publisher_leader(ngx_registry_publisher_t *pub,
     ngx_str_t *key, ngx_str_t *value, int64_t term);
 

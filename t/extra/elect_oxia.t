@@ -5,13 +5,30 @@ use v5.36;
 use lib 't/lib';
 use Test::Registry;
 use Test::Registry::Announce qw(announce_to role session);
-use Test::Registry::Electing qw(candidate electing term_of);
+use Test::Registry::Electing qw(candidate electing election term_of);
 
 electing(announce_to('oxia', order => 'natural'));
 
 sub sessions_shard ($registry) {
     return $registry->server->call(shard_of => 'ngx_registry_module');
 }
+
+scenario 'a later candidate whose key sorts first' => sub {
+    my $registry = announce_to('oxia');
+    my $oxia = $registry->server;
+    my $leader = candidate($registry, '/e', 1);
+
+    $oxia->put('/e/0', '127.0.0.2:9',
+        identity => 'ngx_registry_module elect',
+        session  => $oxia->call(open => 'ngx_registry_module', 300_000));
+
+    is_deeply election(candidate($registry, '/e', 2))->{leader}, {
+        key     => election($leader)->{key},
+        address => '127.0.0.2:1',
+        term    => term_of($leader),
+        },
+        'is not shown as the leader';
+};
 
 scenario 'the shard moves, and splits' => sub {
     my $registry = announce_to('oxia', nodes => 2);

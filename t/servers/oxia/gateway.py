@@ -81,9 +81,10 @@ class Client:
         return self._route(key).shard
 
     def put(self, key, value, options):
-        """Options: session, partition, and times, to repeat the value."""
+        """Options: session, partition, identity, times (of the value)."""
         put = pb.Put(key=key, value=value.encode() * options.get('times', 1),
-                     partition=options.get('partition'))
+                     partition=options.get('partition'),
+                     identity=options.get('identity'))
         shard = self._route(put.partition or key)
 
         if options.get('session'):
