@@ -60,8 +60,9 @@ sub routing_probe ($registry, $members, $nginx) {
 }
 
 # Its clock stops at the last byte of the event, which it does not parse.
+# Like the module on a path that starts empty, it asks for no previous values.
 sub watching_probe ($registry, $members) {
-    my $watch = $registry->watch('/raw', 1);
+    my $watch = $registry->watch('/raw', 0);
     my $key = key('/raw', $MEMBER);
 
     return _probe($registry, $members, '/raw',

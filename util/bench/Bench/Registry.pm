@@ -46,7 +46,7 @@ sub write_all ($self, @operations) {
     return $self;
 }
 
-# The module asks for previous values on a small path, which takes etcd longer.
+# Previous values take etcd longer.
 sub watch ($self, $path, $previous) {
     return Bench::Watch->open_on($self->{etcd}->member(0)->port,
         $path, $previous);
