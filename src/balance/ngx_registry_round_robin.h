@@ -68,7 +68,8 @@ ngx_registry_candidate_t *ngx_registry_round_robin_turns(
  * weight, are as few as those of "least".
  */
 ngx_registry_candidate_t *ngx_registry_round_robin_ties(
-    ngx_registry_round_robin_t *rr, ngx_registry_tier_entry_t *least);
+    ngx_registry_round_robin_t *rr, ngx_registry_tier_entry_t *least)
+    __attribute__((nonnull));
 
 
 #endif /* _NGX_REGISTRY_ROUND_ROBIN_H_INCLUDED_ */
