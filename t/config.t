@@ -61,7 +61,8 @@ sub watch_warns ($parameters, $warning) {
 
 scenario 'a condition that cannot tell members apart is warned of' => sub {
     watch_warns 'match=version=$http_x_version',
-        '"match=" on "version" will not work as meant: variables';
+        '"match=" on "version" will not work as meant: variables are not '
+        . 'expanded here; "registry_subset"';
     watch_warns 'match=a=b "prefer=zone=eu-${zone}"', '"prefer=".*variables';
     watch_warns 'match=$arg_key=1',                   'variables';
     watch_warns 'match=api_token!=hunter2',        'credentials';

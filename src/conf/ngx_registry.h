@@ -148,6 +148,7 @@ typedef struct {
     time_t                         fail_timeout;
 
     ngx_msec_t                     slow_start;
+    ngx_uint_t                     prefer_min;
     ngx_str_t                      select;
 
     unsigned                       backup:1;   /* "up" members are "backup" */

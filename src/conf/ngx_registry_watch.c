@@ -58,6 +58,7 @@ static const ngx_registry_param_t  ngx_registry_params[] = {
     ngx_registry_param("weight", weight, weight),
     ngx_registry_param("max_fails", number, max_fails),
     ngx_registry_param("max_conns", number, max_conns),
+    ngx_registry_param("prefer_min", number, prefer_min),
     ngx_registry_param("fail_timeout", seconds, fail_timeout),
     ngx_registry_param("port", port, policy.record.port),
     ngx_registry_param("default_port", port, policy.record.default_port),
@@ -197,6 +198,12 @@ ngx_registry_watch_check(ngx_conf_t *cf, ngx_registry_watch_t *watch)
     } else if (watch->close_removed && !watch->upstream->stream) {
         error = "\"close_removed\" applies only to stream upstreams";
 
+    } else if (watch->prefer_min && policy->prefer == NULL) {
+        error = "\"prefer_min\" needs \"prefer\"";
+
+    } else if (watch->prefer_min && watch->backup) {
+        error = "\"prefer_min\" cannot be used with \"backup\"";
+
     } else if (policy->record.port && policy->record.default_port) {
         error = "\"default_port\" cannot be used with \"port\"";
 
@@ -223,8 +230,8 @@ ngx_registry_watch_warn(ngx_conf_t *cf, ngx_registry_watch_t *watch,
         if (ngx_registry_watch_has_variable(&cond->name)
             || ngx_registry_watch_has_variable(&cond->value))
         {
-            cause = "variables are not expanded here; \"select=\" chooses "
-                    "members by request";
+            cause = "variables are not expanded here; \"registry_subset\" "
+                    "chooses members by request";
 
         } else {
             cause = ngx_registry_meta_refusal(&watch->policy.record,

@@ -15,12 +15,15 @@
 
 
 typedef struct {
-    ngx_registry_balancer_t  *balancer;
+    ngx_registry_balancer_t     *balancer;
+    ngx_registry_subset_conf_t  *subset;
 } ngx_http_registry_srv_conf_t;
 
 
 static ngx_int_t ngx_http_registry_init_peer(ngx_http_request_t *r,
     ngx_http_upstream_srv_conf_t *us);
+static ngx_int_t ngx_http_registry_ask(ngx_http_request_t *r,
+    ngx_registry_request_t *rq);
 static void ngx_http_registry_client_key(ngx_connection_t *c, ngx_str_t *key);
 static ngx_int_t ngx_http_registry_get_peer(ngx_peer_connection_t *pc,
     void *data);
@@ -41,6 +44,8 @@ static ngx_int_t ngx_http_registry_add_variables(ngx_conf_t *cf);
 static ngx_int_t ngx_http_registry_use_roles(ngx_conf_t *cf);
 static void *ngx_http_registry_create_srv_conf(ngx_conf_t *cf);
 static char *ngx_http_registry_watch(ngx_conf_t *cf, ngx_command_t *cmd,
+    void *conf);
+static char *ngx_http_registry_subset(ngx_conf_t *cf, ngx_command_t *cmd,
     void *conf);
 static char *ngx_http_registry_check(ngx_conf_t *cf, ngx_command_t *cmd,
     void *conf);
@@ -66,6 +71,13 @@ static ngx_command_t  ngx_http_registry_commands[] = {
     { ngx_string("registry_watch"),
       NGX_HTTP_UPS_CONF|NGX_CONF_2MORE,
       ngx_http_registry_watch,
+      NGX_HTTP_SRV_CONF_OFFSET,
+      0,
+      NULL },
+
+    { ngx_string("registry_subset"),
+      NGX_HTTP_UPS_CONF|NGX_CONF_TAKE23,
+      ngx_http_registry_subset,
       NGX_HTTP_SRV_CONF_OFFSET,
       0,
       NULL },
@@ -176,8 +188,37 @@ ngx_http_registry_init_peer(ngx_http_request_t *r,
         return NGX_ERROR;
     }
 
+    if (b->subset && ngx_http_registry_ask(r, rq) != NGX_OK) {
+        return NGX_ERROR;
+    }
+
     return b->select ? ngx_http_complex_value(r, b->select, &rq->service_name)
                      : NGX_OK;
+}
+
+
+static ngx_int_t
+ngx_http_registry_ask(ngx_http_request_t *r, ngx_registry_request_t *rq)
+{
+    ngx_uint_t                   i;
+    ngx_registry_subset_conf_t  *conf;
+
+    conf = rq->balancer->subset;
+
+    rq->values = ngx_palloc(rq->pool, conf->count * sizeof(ngx_str_t));
+    if (rq->values == NULL) {
+        return NGX_ERROR;
+    }
+
+    for (i = 0; i < conf->count; i++) {
+        if (ngx_http_complex_value(r, conf->values[i], &rq->values[i])
+            != NGX_OK)
+        {
+            return NGX_ERROR;
+        }
+    }
+
+    return NGX_OK;
 }
 
 
@@ -367,6 +408,33 @@ ngx_http_registry_watch(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
 
 
 static char *
+ngx_http_registry_subset(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
+{
+    ngx_http_registry_srv_conf_t  *rscf = conf;
+
+    ngx_str_t                         *value;
+    ngx_http_compile_complex_value_t   ccv;
+
+    value = cf->args->elts;
+
+    ngx_memzero(&ccv, sizeof(ngx_http_compile_complex_value_t));
+
+    ccv.cf = cf;
+    ccv.value = &value[2];
+    ccv.complex_value = ngx_registry_subset_add(cf, &rscf->subset,
+                                            sizeof(ngx_http_complex_value_t));
+
+    if (ccv.complex_value == NULL
+        || ngx_http_compile_complex_value(&ccv) != NGX_OK)
+    {
+        return NGX_CONF_ERROR;
+    }
+
+    return NGX_CONF_OK;
+}
+
+
+static char *
 ngx_http_registry_check(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
 {
     ngx_http_upstream_srv_conf_t  *us;
@@ -417,6 +485,13 @@ ngx_http_registry_init(ngx_conf_t *cf)
         }
 
         rscf = ngx_http_conf_upstream_srv_conf(us[i], ngx_http_registry_module);
+
+        if (rscf->subset
+            && ngx_registry_subset_bind(cf, rscf->subset, rscf->balancer)
+               != NGX_OK)
+        {
+            return NGX_ERROR;
+        }
 
         if (rscf->balancer
             && ngx_http_registry_init_upstream(cf, us[i], rscf->balancer)

@@ -21,6 +21,8 @@
 
 static ngx_uint_t ngx_registry_abridge_needed(ngx_registry_condition_t *cond,
     ngx_str_t *name, ngx_str_t *value);
+static ngx_uint_t ngx_registry_abridge_listed(const char *const *keys,
+    ngx_str_t *name);
 
 
 /* leaves its service, its start and a hash; NGX_DECLINED if that is no less */
@@ -67,7 +69,7 @@ ngx_registry_abridge_key(ngx_registry_policy_t *policy, ngx_str_t *key,
 }
 
 
-/* leaves the pairs that "match" and "prefer" look for, and others that fit */
+/* leaves the pairs that conditions and subsets look for, and others that fit */
 
 void
 ngx_registry_abridge_meta(ngx_registry_policy_t *policy, ngx_str_t *meta,
@@ -88,7 +90,8 @@ ngx_registry_abridge_meta(ngx_registry_policy_t *policy, ngx_str_t *meta,
 
         } else if (!ngx_registry_abridge_needed(policy->match, &name, &value)
                    && !ngx_registry_abridge_needed(policy->prefer, &name,
-                                                   &value))
+                                                   &value)
+                   && !ngx_registry_abridge_listed(policy->subset_keys, &name))
         {
             continue;
         }
@@ -109,6 +112,19 @@ ngx_registry_abridge_needed(ngx_registry_condition_t *cond, ngx_str_t *name,
         if (ngx_registry_str_eq(name, &cond->name)
             && ngx_registry_str_eq(value, &cond->value))
         {
+            return 1;
+        }
+    }
+
+    return 0;
+}
+
+
+static ngx_uint_t
+ngx_registry_abridge_listed(const char *const *keys, ngx_str_t *name)
+{
+    for ( /* void */ ; keys && *keys; keys++) {
+        if (ngx_registry_text_is(name, *keys)) {
             return 1;
         }
     }

@@ -41,6 +41,7 @@ typedef struct {
     ngx_registry_cidr_t         *allow;
     ngx_registry_condition_t    *match;
     ngx_registry_condition_t    *prefer;
+    const char *const           *subset_keys;  /* NULL, or ends in NULL */
     ngx_registry_hash_t         *static_down;  /* NULL if there is none */
 
     ngx_msec_t                   hold;

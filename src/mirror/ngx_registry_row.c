@@ -9,7 +9,7 @@
 
 
 static ngx_uint_t ngx_registry_row_meta_reroutes(ngx_registry_row_t *a,
-    ngx_registry_row_t *b);
+    ngx_registry_row_t *b, const char *const *names);
 static u_char *ngx_registry_row_append(u_char *p, const void *data,
     size_t len);
 
@@ -120,8 +120,13 @@ ngx_registry_row_supersedes(ngx_registry_row_t *a, ngx_registry_row_t *b,
 
 
 ngx_uint_t
-ngx_registry_row_reroutes(ngx_registry_row_t *a, ngx_registry_row_t *b)
+ngx_registry_row_reroutes(ngx_registry_row_t *a, ngx_registry_row_t *b,
+    const char *const *subset_keys)
 {
+    static const char *const  settings[] = {
+        NGX_REGISTRY_META_ROUTE, NGX_REGISTRY_META_RAMP, NULL
+    };
+
     if (a->reason != NGX_REGISTRY_ADMITTED
         || b->reason != NGX_REGISTRY_ADMITTED)
     {
@@ -145,19 +150,18 @@ ngx_registry_row_reroutes(ngx_registry_row_t *a, ngx_registry_row_t *b)
                          a->nips * sizeof(ngx_registry_ip_t) + a->key_len
                          + a->host_len)
               != 0
-           || ngx_registry_row_meta_reroutes(a, b);
+           || ngx_registry_row_meta_reroutes(a, b, settings)
+           || (subset_keys
+               && ngx_registry_row_meta_reroutes(a, b, subset_keys));
 }
 
 
 static ngx_uint_t
-ngx_registry_row_meta_reroutes(ngx_registry_row_t *a, ngx_registry_row_t *b)
+ngx_registry_row_meta_reroutes(ngx_registry_row_t *a, ngx_registry_row_t *b,
+    const char *const *names)
 {
     ngx_str_t           meta_a, meta_b, one, two;
     const char *const  *name;
-
-    static const char *const  names[] = {
-        NGX_REGISTRY_META_ROUTE, NGX_REGISTRY_META_RAMP, NULL
-    };
 
     meta_a = ngx_registry_row_meta(a);
     meta_b = ngx_registry_row_meta(b);

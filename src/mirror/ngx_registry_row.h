@@ -160,9 +160,9 @@ u_char *ngx_registry_row_address(u_char *buf, ngx_registry_row_t *row);
 ngx_uint_t ngx_registry_row_supersedes(ngx_registry_row_t *a,
     ngx_registry_row_t *b, ngx_uint_t same_registry);
 
-/* whether workers would route differently by the two rows */
+/* whether workers would route differently; the keys are those of a policy */
 ngx_uint_t ngx_registry_row_reroutes(ngx_registry_row_t *a,
-    ngx_registry_row_t *b);
+    ngx_registry_row_t *b, const char *const *subset_keys);
 
 /* whether they are the same, but for the observations */
 ngx_uint_t ngx_registry_row_equal(ngx_registry_row_t *a,

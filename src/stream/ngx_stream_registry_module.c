@@ -15,12 +15,15 @@
 
 
 typedef struct {
-    ngx_registry_balancer_t  *balancer;
+    ngx_registry_balancer_t     *balancer;
+    ngx_registry_subset_conf_t  *subset;
 } ngx_stream_registry_srv_conf_t;
 
 
 static ngx_int_t ngx_stream_registry_init_peer(ngx_stream_session_t *s,
     ngx_stream_upstream_srv_conf_t *us);
+static ngx_int_t ngx_stream_registry_ask(ngx_stream_session_t *s,
+    ngx_registry_request_t *rq);
 static void ngx_stream_registry_notify_peer(ngx_peer_connection_t *pc,
     void *data, ngx_uint_t type);
 
@@ -39,6 +42,8 @@ static ngx_int_t ngx_stream_registry_add_variables(ngx_conf_t *cf);
 static ngx_int_t ngx_stream_registry_use_roles(ngx_conf_t *cf);
 static void *ngx_stream_registry_create_srv_conf(ngx_conf_t *cf);
 static char *ngx_stream_registry_watch(ngx_conf_t *cf, ngx_command_t *cmd,
+    void *conf);
+static char *ngx_stream_registry_subset(ngx_conf_t *cf, ngx_command_t *cmd,
     void *conf);
 static char *ngx_stream_registry_check(ngx_conf_t *cf, ngx_command_t *cmd,
     void *conf);
@@ -64,6 +69,13 @@ static ngx_command_t  ngx_stream_registry_commands[] = {
     { ngx_string("registry_watch"),
       NGX_STREAM_UPS_CONF|NGX_CONF_2MORE,
       ngx_stream_registry_watch,
+      NGX_STREAM_SRV_CONF_OFFSET,
+      0,
+      NULL },
+
+    { ngx_string("registry_subset"),
+      NGX_STREAM_UPS_CONF|NGX_CONF_TAKE23,
+      ngx_stream_registry_subset,
       NGX_STREAM_SRV_CONF_OFFSET,
       0,
       NULL },
@@ -165,8 +177,37 @@ ngx_stream_registry_init_peer(ngx_stream_session_t *s,
         return NGX_ERROR;
     }
 
+    if (b->subset && ngx_stream_registry_ask(s, rq) != NGX_OK) {
+        return NGX_ERROR;
+    }
+
     return b->select ? ngx_stream_complex_value(s, b->select, &rq->service_name)
                      : NGX_OK;
+}
+
+
+static ngx_int_t
+ngx_stream_registry_ask(ngx_stream_session_t *s, ngx_registry_request_t *rq)
+{
+    ngx_uint_t                   i;
+    ngx_registry_subset_conf_t  *conf;
+
+    conf = rq->balancer->subset;
+
+    rq->values = ngx_palloc(rq->pool, conf->count * sizeof(ngx_str_t));
+    if (rq->values == NULL) {
+        return NGX_ERROR;
+    }
+
+    for (i = 0; i < conf->count; i++) {
+        if (ngx_stream_complex_value(s, conf->values[i], &rq->values[i])
+            != NGX_OK)
+        {
+            return NGX_ERROR;
+        }
+    }
+
+    return NGX_OK;
 }
 
 
@@ -321,6 +362,33 @@ ngx_stream_registry_watch(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
 
 
 static char *
+ngx_stream_registry_subset(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
+{
+    ngx_stream_registry_srv_conf_t  *rscf = conf;
+
+    ngx_str_t                           *value;
+    ngx_stream_compile_complex_value_t   ccv;
+
+    value = cf->args->elts;
+
+    ngx_memzero(&ccv, sizeof(ngx_stream_compile_complex_value_t));
+
+    ccv.cf = cf;
+    ccv.value = &value[2];
+    ccv.complex_value = ngx_registry_subset_add(cf, &rscf->subset,
+                                            sizeof(ngx_stream_complex_value_t));
+
+    if (ccv.complex_value == NULL
+        || ngx_stream_compile_complex_value(&ccv) != NGX_OK)
+    {
+        return NGX_CONF_ERROR;
+    }
+
+    return NGX_CONF_OK;
+}
+
+
+static char *
 ngx_stream_registry_check(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
 {
     ngx_stream_upstream_srv_conf_t  *us;
@@ -372,6 +440,13 @@ ngx_stream_registry_init(ngx_conf_t *cf)
 
         rscf = ngx_stream_conf_upstream_srv_conf(us[i],
                                                  ngx_stream_registry_module);
+
+        if (rscf->subset
+            && ngx_registry_subset_bind(cf, rscf->subset, rscf->balancer)
+               != NGX_OK)
+        {
+            return NGX_ERROR;
+        }
 
         if (rscf->balancer
             && ngx_stream_registry_init_upstream(cf, us[i], rscf->balancer)

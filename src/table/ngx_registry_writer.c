@@ -71,7 +71,9 @@ ngx_registry_writer_put_locked(ngx_registry_writer_t *writer, ngx_int_t *slot,
 
     copy = ngx_registry_writer_alloc(writer, row);
 
-    if (copy == NULL && old && ngx_registry_row_reroutes(old, row)) {
+    if (copy == NULL && old
+        && ngx_registry_row_reroutes(old, row, writer->subset_keys))
+    {
         ngx_registry_writer_remove_locked(writer, slot);
         copy = ngx_registry_writer_alloc(writer, row);
     }
@@ -321,7 +323,7 @@ ngx_registry_writer_store(ngx_registry_writer_t *writer, ngx_uint_t n,
     ngx_registry_table_debug("write", table->id, n, row);
 
     if (old && row) {
-        reroutes = ngx_registry_row_reroutes(old, row);
+        reroutes = ngx_registry_row_reroutes(old, row, writer->subset_keys);
 
     } else {
         reroutes = (old && old->reason == NGX_REGISTRY_ADMITTED)

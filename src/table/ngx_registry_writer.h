@@ -31,6 +31,7 @@ typedef struct {
 typedef struct {
     ngx_registry_zone_t   *zone;
     ngx_registry_table_t  *table;
+    const char *const     *subset_keys;
     ngx_registry_buf_t     vacant;     /* uint32_t, slots to use again */
     size_t                 used;       /* by its rows */
     size_t                 excluded;

@@ -66,6 +66,8 @@ ngx_registry_balancer_init(ngx_conf_t *cf, ngx_registry_balancer_t *b,
         }
 
         b->prefers |= (watch->policy.prefer != NULL);
+        b->grades |= (watch->policy.prefer && watch->policy.prefer->next);
+        b->prefer_min = ngx_max(b->prefer_min, watch->prefer_min);
         b->leader |= watch->policy.leader;
         b->drops |= watch->drop;
         b->closes |= watch->close_removed;

@@ -19,7 +19,8 @@
  *     worker member  a copy of a row, with a claim on a peer for each address
  *     peer           one socket address, with its failures and idle connections
  *     service        the peers that one value of "select" names, or else all
- *     tier           the peers of a service that have the same rank
+ *     subset         the peers of a service that have certain metadata
+ *     tier           the peers of a service or subset that have the same rank
  */
 
 typedef struct ngx_registry_cursor_s         ngx_registry_cursor_t;
@@ -29,11 +30,28 @@ typedef struct ngx_registry_service_s        ngx_registry_service_t;
 typedef struct ngx_registry_attempt_s        ngx_registry_attempt_t;
 
 
+/* a peer stands in a subset for each combination of the lines */
+#define NGX_REGISTRY_MAX_SUBSETS  4
+
+
+/* the "registry_subset" lines of an upstream; a mask has a bit for each */
+
+typedef struct {
+    ngx_uint_t                     count;
+    const char                    *keys[NGX_REGISTRY_MAX_SUBSETS + 1];
+    void                          *values[NGX_REGISTRY_MAX_SUBSETS];
+    ngx_uint_t                     strict;     /* a mask */
+    ngx_registry_place_t           place;      /* of the last */
+} ngx_registry_subset_conf_t;
+
+
 typedef struct {
     ngx_registry_upstream_t       *upstream;
     ngx_registry_native_t          native;
     ngx_shm_zone_t                *stats;
     void                          *select;     /* a complex value */
+    ngx_registry_subset_conf_t    *subset;     /* NULL if there is none */
+    ngx_uint_t                     prefer_min; /* the greatest of the watches */
 
     ngx_array_t                    statics;    /* ngx_registry_peer_t * */
     ngx_registry_hash_t            static_down;
@@ -45,6 +63,7 @@ typedef struct {
     ngx_registry_service_t        *service;
 
     ngx_registry_hash_t            services;   /* by name */
+    ngx_registry_hash_t            subsets;    /* by service and values */
     ngx_registry_hash_t            peers;      /* by service and address */
     ngx_registry_hash_t            routes;     /* by the id of "sticky" */
     ngx_registry_hash_t            own_routes; /* by that from a record */
@@ -64,6 +83,7 @@ typedef struct {
 
     unsigned                       shared:1;   /* "zone" */
     unsigned                       prefers:1;
+    unsigned                       grades:1;   /* a watch has two "prefer" */
     unsigned                       leader:1;
     unsigned                       drops:1;
     unsigned                       closes:1;   /* "close_removed" */
@@ -94,7 +114,7 @@ struct ngx_registry_attempt_s {
 };
 
 
-/* a request or a session; the adapter sets the last three fields */
+/* a request or a session; the adapter sets the last four fields */
 
 typedef struct {
     ngx_registry_balancer_t       *balancer;
@@ -125,6 +145,7 @@ typedef struct {
 
     ngx_str_t                      key;        /* for the hash methods */
     ngx_str_t                      service_name;
+    ngx_str_t                     *values;     /* of "registry_subset" */
     void                          *data;       /* in stream, the connection */
 } ngx_registry_request_t;
 
@@ -143,6 +164,17 @@ typedef enum {
 /* reads a "registry_watch" line; *balancer is NULL before the first one */
 ngx_registry_watch_t *ngx_registry_balancer_watch(ngx_conf_t *cf,
     ngx_registry_balancer_t **balancer, ngx_str_t *name, ngx_uint_t stream);
+
+/*
+ * Reads a "registry_subset" line; *conf is NULL before the first one.  Returns
+ * that many bytes for the adapter's complex value, or logs and returns NULL.
+ */
+void *ngx_registry_subset_add(ngx_conf_t *cf, ngx_registry_subset_conf_t **conf,
+    size_t size);
+
+/* once all is read; b is NULL in an upstream without a watch */
+ngx_int_t ngx_registry_subset_bind(ngx_conf_t *cf,
+    ngx_registry_subset_conf_t *conf, ngx_registry_balancer_t *b);
 
 /* nginx refuses an upstream without servers: an address that stands in */
 ngx_addr_t *ngx_registry_balancer_placeholder(void);

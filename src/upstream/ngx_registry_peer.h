@@ -13,7 +13,22 @@
 #include <upstream/ngx_registry_stats.h>
 
 
-typedef struct ngx_registry_claim_s  ngx_registry_claim_t;
+/* the tiers that serve under "prefer_min" */
+#define NGX_REGISTRY_SPILL_PREFERRED  0
+#define NGX_REGISTRY_SPILL_UP         1
+#define NGX_REGISTRY_SPILLS           2
+
+
+typedef struct ngx_registry_claim_s        ngx_registry_claim_t;
+typedef struct ngx_registry_subset_seat_s  ngx_registry_subset_seat_t;
+
+
+/* a member's entries in one service or subset; all NULL if it is not there */
+
+typedef struct {
+    ngx_registry_tier_entry_t      *entry;
+    ngx_registry_tier_entry_t      *spills[NGX_REGISTRY_SPILLS];
+} ngx_registry_seat_t;
 
 
 struct ngx_registry_cursor_s {
@@ -76,11 +91,12 @@ struct ngx_registry_peer_s {
     ngx_queue_t                     sessions;
     void                           *ssl_session;
 
-    /* these four are NULL in a static server */
+    /* these five are empty in a static server */
     ngx_registry_worker_member_t   *member;     /* whose settings count */
     ngx_registry_claim_t           *claims;
     ngx_registry_service_t         *service;
-    ngx_registry_tier_entry_t      *entry;
+    ngx_registry_seat_t             seat;
+    ngx_registry_subset_seat_t     *subsets;    /* by mask, less 1 */
 
     unsigned                        backup:1;   /* static, whatever its rank */
     unsigned                        close_removed:1;

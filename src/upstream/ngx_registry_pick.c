@@ -4,29 +4,88 @@
  */
 
 
-#include <upstream/ngx_registry_service.h>
+#include <upstream/ngx_registry_subset.h>
 
 
-static ngx_registry_peer_t *ngx_registry_pick_sticky(ngx_registry_request_t *rq,
+static ngx_registry_peer_t *ngx_registry_pick_subset(ngx_registry_request_t *rq,
     ngx_registry_service_t *service, ngx_registry_pick_t *pick);
+static ngx_inline ngx_registry_peer_t *ngx_registry_pick_among(
+    ngx_registry_request_t *rq, ngx_registry_service_t *service,
+    ngx_registry_peer_t *sticky, ngx_uint_t last, ngx_registry_pick_t *pick);
+static ngx_registry_service_tier_t *ngx_registry_pick_spill(
+    ngx_registry_service_t *service, ngx_uint_t min, ngx_registry_pick_t *pick);
+static ngx_registry_peer_t *ngx_registry_pick_sticky(ngx_registry_request_t *rq,
+    ngx_registry_service_t *service, ngx_uint_t mask,
+    ngx_registry_pick_t *pick);
 static ngx_uint_t ngx_registry_pick_precedes(ngx_registry_peer_t *one,
     ngx_registry_peer_t *two, ngx_registry_pick_t *pick);
 static ngx_registry_peer_t *ngx_registry_pick_only(
     ngx_registry_service_t *service);
-static ngx_uint_t ngx_registry_pick_has_member(
-    ngx_registry_service_tier_t *tier, ngx_registry_pick_t *pick);
+static ngx_uint_t ngx_registry_pick_members(ngx_registry_service_tier_t *tier,
+    ngx_uint_t enough, ngx_registry_pick_t *pick);
 
 
 ngx_registry_peer_t *
 ngx_registry_pick(ngx_registry_request_t *rq, ngx_registry_service_t *service,
     ngx_registry_pick_t *pick)
 {
-    ngx_registry_peer_t          *sticky;
-    ngx_registry_candidate_t     *candidate;
-    ngx_registry_service_tier_t  *tier;
+    ngx_registry_peer_t  *sticky;
+
+    if (rq->values) {
+        return ngx_registry_pick_subset(rq, service, pick);
+    }
 
     sticky = rq->balancer->native.sticky
-             ? ngx_registry_pick_sticky(rq, service, pick) : NULL;
+             ? ngx_registry_pick_sticky(rq, service, 0, pick) : NULL;
+
+    return ngx_registry_pick_among(rq, service, sticky, 1, pick);
+}
+
+
+/* the lines that are not "strict" are given up one by one, the last first */
+
+static ngx_registry_peer_t *
+ngx_registry_pick_subset(ngx_registry_request_t *rq,
+    ngx_registry_service_t *service, ngx_registry_pick_t *pick)
+{
+    ngx_uint_t               mask, loose, line;
+    ngx_registry_peer_t     *peer, *sticky;
+    ngx_registry_service_t  *subset;
+
+    mask = ngx_registry_subset_asked(rq);
+    line = 1 << NGX_REGISTRY_MAX_SUBSETS;
+
+    for ( ;; ) {
+        loose = mask & ~rq->balancer->subset->strict;
+        subset = ngx_registry_subset_find(rq, service, mask);
+
+        sticky = rq->balancer->native.sticky
+                 ? ngx_registry_pick_sticky(rq, service, mask, pick) : NULL;
+
+        peer = ngx_registry_pick_among(rq, subset, sticky, !loose, pick);
+
+        if (peer || !loose) {
+            return peer;
+        }
+
+        while (!(loose & line)) {
+            line >>= 1;
+        }
+
+        mask &= ~line;
+    }
+}
+
+
+/* "last" says that the request has nowhere else to go */
+
+static ngx_inline ngx_registry_peer_t *
+ngx_registry_pick_among(ngx_registry_request_t *rq,
+    ngx_registry_service_t *service, ngx_registry_peer_t *sticky,
+    ngx_uint_t last, ngx_registry_pick_t *pick)
+{
+    ngx_registry_candidate_t     *candidate;
+    ngx_registry_service_tier_t  *tier;
 
     /* a session does not keep a backup once others can serve again */
 
@@ -37,8 +96,17 @@ ngx_registry_pick(ngx_registry_request_t *rq, ngx_registry_service_t *service,
         return sticky;
     }
 
-    if (service->npeers == 1) {
+    if (service->npeers == 1 && last) {
         return ngx_registry_pick_only(service);
+    }
+
+    if (rq->balancer->prefer_min) {
+        tier = ngx_registry_pick_spill(service, rq->balancer->prefer_min, pick);
+        candidate = tier ? ngx_registry_tier_pick(&tier->peers, pick) : NULL;
+
+        if (candidate) {
+            return ngx_registry_peer_of(candidate);
+        }
     }
 
     for (tier = service->tiers; tier; tier = tier->next) {
@@ -47,7 +115,7 @@ ngx_registry_pick(ngx_registry_request_t *rq, ngx_registry_service_t *service,
             return sticky;
         }
 
-        if (tier->guests && !ngx_registry_pick_has_member(tier, pick)) {
+        if (tier->guests && !ngx_registry_pick_members(tier, 1, pick)) {
             continue;
         }
 
@@ -62,9 +130,37 @@ ngx_registry_pick(ngx_registry_request_t *rq, ngx_registry_service_t *service,
 }
 
 
+/* NULL if the first tier that can serve has enough preferred members */
+
+static ngx_registry_service_tier_t *
+ngx_registry_pick_spill(ngx_registry_service_t *service, ngx_uint_t min,
+    ngx_registry_pick_t *pick)
+{
+    ngx_uint_t                    before, found;
+    ngx_registry_service_tier_t  *tier;
+
+    found = 0;
+
+    for (tier = service->tiers;
+         tier && tier->rank < NGX_REGISTRY_RANK_STATIC;
+         tier = tier->next)
+    {
+        before = found;
+        found += ngx_registry_pick_members(tier, min - found, pick);
+
+        if (found == min) {
+            return before ? service->spills[NGX_REGISTRY_SPILL_PREFERRED]
+                          : NULL;
+        }
+    }
+
+    return service->spills[NGX_REGISTRY_SPILL_UP];
+}
+
+
 static ngx_registry_peer_t *
 ngx_registry_pick_sticky(ngx_registry_request_t *rq,
-    ngx_registry_service_t *service, ngx_registry_pick_t *pick)
+    ngx_registry_service_t *service, ngx_uint_t mask, ngx_registry_pick_t *pick)
 {
     uint64_t                   hash;
     ngx_str_t                 *route;
@@ -88,6 +184,7 @@ ngx_registry_pick_sticky(ngx_registry_request_t *rq,
 
         if ((peer->service == service || peer->service == NULL)
             && ngx_registry_str_eq(&peer->route, route)
+            && (mask == 0 || ngx_registry_subset_fits(rq, peer, mask))
             && ngx_registry_pick_precedes(peer, best, pick))
         {
             best = peer;
@@ -104,6 +201,7 @@ ngx_registry_pick_sticky(ngx_registry_request_t *rq,
 
         if (peer->service == service
             && ngx_registry_str_eq(&peer->own_route, route)
+            && (mask == 0 || ngx_registry_subset_fits(rq, peer, mask))
             && ngx_registry_pick_precedes(peer, best, pick))
         {
             best = peer;
@@ -152,22 +250,26 @@ ngx_registry_pick_only(ngx_registry_service_t *service)
 }
 
 
+/* counts those that are usable, until there are enough */
+
 static ngx_uint_t
-ngx_registry_pick_has_member(ngx_registry_service_tier_t *tier,
+ngx_registry_pick_members(ngx_registry_service_tier_t *tier, ngx_uint_t enough,
     ngx_registry_pick_t *pick)
 {
-    ngx_uint_t                 i;
+    ngx_uint_t                 i, n;
     ngx_registry_candidate_t  *candidate;
 
-    for (i = ngx_registry_tier_size(&tier->peers); i; i--) {
+    n = 0;
+
+    for (i = ngx_registry_tier_size(&tier->peers); i && n < enough; i--) {
         candidate = ngx_registry_tier_candidate(&tier->peers, i - 1);
 
         if (ngx_registry_peer_of(candidate)->member
             && ngx_registry_candidate_usable(candidate, pick))
         {
-            return 1;
+            n++;
         }
     }
 
-    return 0;
+    return n;
 }

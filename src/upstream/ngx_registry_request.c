@@ -4,7 +4,7 @@
  */
 
 
-#include <upstream/ngx_registry_service.h>
+#include <upstream/ngx_registry_subset.h>
 
 
 /* how many members that keep joining one request may try */
@@ -37,6 +37,11 @@ static void ngx_registry_request_save_session(ngx_peer_connection_t *pc,
     ((rq)->service_name.len                                                   \
      ? ngx_registry_service_find((rq)->balancer, &(rq)->service_name)         \
      : (rq)->balancer->service)
+
+/* all the peers that the request may come to try */
+
+#define ngx_registry_request_scope(rq, service)                               \
+    ((rq)->values ? ngx_registry_subset_scope(rq, service) : (service))
 
 
 ngx_registry_request_t *
@@ -319,7 +324,7 @@ ngx_registry_request_choose(ngx_registry_request_t *rq,
     pick->key = &rq->key;
 
     if (rq->attempts == 0) {
-        rq->first_tries = service->tries;
+        rq->first_tries = ngx_registry_request_scope(rq, service)->tries;
     }
 
     rq->pc->tries = ngx_registry_request_tries(rq, service, pick->id);
@@ -342,13 +347,19 @@ ngx_registry_request_tries(ngx_registry_request_t *rq,
     ngx_registry_peer_t     *peer;
     ngx_registry_attempt_t  *attempt;
 
+    service = ngx_registry_request_scope(rq, service);
     untried = service->tries;
 
     for (attempt = rq->tried; attempt; attempt = attempt->next) {
         peer = attempt->peer;
         peer->candidate.tried = pick;
 
-        if (peer->service ? peer->entry != NULL : !peer->candidate.down) {
+        if (service->mask) {
+            untried -= ngx_registry_subset_seats(service, peer);
+
+        } else if (peer->service ? peer->seat.entry != NULL
+                                 : !peer->candidate.down)
+        {
             untried--;
         }
     }
@@ -470,7 +481,7 @@ ngx_registry_request_failed(ngx_registry_request_t *rq)
 
     service = ngx_registry_request_service(rq);
 
-    if (service->npeers == 1 && (peer->entry || peer->service == NULL)) {
+    if (service->npeers == 1 && (peer->seat.entry || peer->service == NULL)) {
         c->state->fails = 0;
         return;
     }

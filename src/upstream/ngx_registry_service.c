@@ -15,10 +15,16 @@ static void ngx_registry_service_remove(ngx_registry_service_t *service,
     ngx_registry_tier_entry_t *entry);
 static void ngx_registry_service_prune(ngx_registry_service_t *service,
     ngx_registry_service_tier_t *tier);
+static ngx_int_t ngx_registry_service_spill(ngx_registry_balancer_t *b,
+    ngx_registry_service_t *service, ngx_registry_peer_t *peer,
+    ngx_registry_seat_t *seat, ngx_uint_t n);
+static void ngx_registry_service_unspill(ngx_registry_service_t *service,
+    ngx_registry_seat_t *seat, ngx_uint_t n);
 static ngx_uint_t ngx_registry_service_static_rank(ngx_registry_balancer_t *b,
     ngx_registry_peer_t *peer);
 static ngx_registry_service_tier_t *ngx_registry_service_tier_create(
-    ngx_registry_balancer_t *b, ngx_uint_t rank);
+    ngx_registry_balancer_t *b, ngx_registry_service_t *service,
+    ngx_uint_t rank);
 static void ngx_registry_service_tier_destroy(
     ngx_registry_service_tier_t *tier);
 
@@ -132,27 +138,58 @@ ngx_registry_service_release(ngx_registry_balancer_t *b,
 
 ngx_int_t
 ngx_registry_service_place(ngx_registry_balancer_t *b,
-    ngx_registry_peer_t *peer)
+    ngx_registry_service_t *service, ngx_registry_peer_t *peer,
+    ngx_registry_seat_t *seat)
 {
-    if (peer->entry) {
-
-        if (ngx_registry_service_tier_of(peer->entry)->rank == peer->rank
-            && ngx_registry_tier_update(peer->entry) == NGX_OK)
-        {
-            return NGX_OK;
-        }
-
-        ngx_registry_service_remove(peer->service, peer->entry);
-        peer->entry = NULL;
-    }
+    ngx_uint_t  n;
 
     if (peer->candidate.down) {
+        ngx_registry_service_vacate(service, seat);
         return NGX_OK;
     }
 
-    peer->entry = ngx_registry_service_add(b, peer->service, peer, peer->rank);
+    if (seat->entry
+        && (ngx_registry_service_tier_of(seat->entry)->rank != peer->rank
+            || ngx_registry_tier_update(seat->entry) != NGX_OK))
+    {
+        ngx_registry_service_remove(service, seat->entry);
+        seat->entry = NULL;
+    }
 
-    return peer->entry ? NGX_OK : NGX_ERROR;
+    if (seat->entry == NULL) {
+        seat->entry = ngx_registry_service_add(b, service, peer, peer->rank);
+    }
+
+    for (n = 0; b->prefer_min && n < NGX_REGISTRY_SPILLS; n++) {
+        if (ngx_registry_service_spill(b, service, peer, seat, n) != NGX_OK) {
+            ngx_registry_service_vacate(service, seat);
+            return NGX_ERROR;
+        }
+    }
+
+    if (seat->entry == NULL) {
+        ngx_registry_service_vacate(service, seat);
+        return NGX_ERROR;
+    }
+
+    return NGX_OK;
+}
+
+
+void
+ngx_registry_service_vacate(ngx_registry_service_t *service,
+    ngx_registry_seat_t *seat)
+{
+    ngx_uint_t  n;
+
+    if (seat->entry) {
+        ngx_registry_service_remove(service, seat->entry);
+        seat->entry = NULL;
+    }
+
+    for (n = 0; n < NGX_REGISTRY_SPILLS; n++) {
+        ngx_registry_service_unspill(service, seat, n);
+    }
 }
 
 
@@ -187,7 +224,7 @@ ngx_registry_service_add(ngx_registry_balancer_t *b,
     tier = *link;
 
     if (tier == NULL || tier->rank != rank) {
-        tier = ngx_registry_service_tier_create(b, rank);
+        tier = ngx_registry_service_tier_create(b, service, rank);
         if (tier == NULL) {
             return NULL;
         }
@@ -248,6 +285,67 @@ ngx_registry_service_prune(ngx_registry_service_t *service,
 }
 
 
+static ngx_int_t
+ngx_registry_service_spill(ngx_registry_balancer_t *b,
+    ngx_registry_service_t *service, ngx_registry_peer_t *peer,
+    ngx_registry_seat_t *seat, ngx_uint_t n)
+{
+    ngx_uint_t  belongs;
+
+    belongs = (n == NGX_REGISTRY_SPILL_UP)
+              ? peer->rank <= NGX_REGISTRY_RANK_UP
+              : peer->rank < NGX_REGISTRY_RANK_STATIC && b->grades;
+
+    if (belongs && seat->spills[n]
+        && ngx_registry_tier_update(seat->spills[n]) == NGX_OK)
+    {
+        return NGX_OK;
+    }
+
+    ngx_registry_service_unspill(service, seat, n);
+
+    if (!belongs) {
+        return NGX_OK;
+    }
+
+    if (service->spills[n] == NULL) {
+        service->spills[n] = ngx_registry_service_tier_create(b, service, 0);
+        if (service->spills[n] == NULL) {
+            return NGX_ERROR;
+        }
+    }
+
+    seat->spills[n] = ngx_registry_tier_add(&service->spills[n]->peers,
+                                            &peer->candidate);
+    if (seat->spills[n] == NULL) {
+        ngx_registry_service_unspill(service, seat, n);
+        return NGX_ERROR;
+    }
+
+    return NGX_OK;
+}
+
+
+static void
+ngx_registry_service_unspill(ngx_registry_service_t *service,
+    ngx_registry_seat_t *seat, ngx_uint_t n)
+{
+    ngx_registry_service_tier_t  *tier;
+
+    if (seat->spills[n]) {
+        ngx_registry_tier_remove(seat->spills[n]);
+        seat->spills[n] = NULL;
+    }
+
+    tier = service->spills[n];
+
+    if (tier && ngx_registry_tier_size(&tier->peers) == tier->guests) {
+        ngx_registry_service_tier_destroy(tier);
+        service->spills[n] = NULL;
+    }
+}
+
+
 static ngx_uint_t
 ngx_registry_service_static_rank(ngx_registry_balancer_t *b,
     ngx_registry_peer_t *peer)
@@ -261,7 +359,8 @@ ngx_registry_service_static_rank(ngx_registry_balancer_t *b,
 
 
 static ngx_registry_service_tier_t *
-ngx_registry_service_tier_create(ngx_registry_balancer_t *b, ngx_uint_t rank)
+ngx_registry_service_tier_create(ngx_registry_balancer_t *b,
+    ngx_registry_service_t *service, ngx_uint_t rank)
 {
     ngx_uint_t                     i;
     ngx_registry_peer_t          **statics;
@@ -281,9 +380,13 @@ ngx_registry_service_tier_create(ngx_registry_balancer_t *b, ngx_uint_t rank)
         return NULL;
     }
 
+    if (rank >= NGX_REGISTRY_RANK_STATIC || service->mask) {
+        return tier;
+    }
+
     statics = b->statics.elts;
 
-    for (i = 0; rank < NGX_REGISTRY_RANK_STATIC && i < b->statics.nelts; i++) {
+    for (i = 0; i < b->statics.nelts; i++) {
 
         if (statics[i]->backup) {
             continue;

@@ -28,6 +28,12 @@ struct ngx_registry_service_s {
     ngx_uint_t                    npeers;
     ngx_uint_t                    tries;      /* the peers that are not down */
 
+    /* the members of several tiers together; NULL without any */
+    ngx_registry_service_tier_t  *spills[NGX_REGISTRY_SPILLS];
+
+    /* in a subset, the lines that it answers to; it has no static servers */
+    ngx_uint_t                    mask;
+
     ngx_uint_t                    refs;
     ngx_str_t                     name;
     ngx_registry_hash_node_t      node;
@@ -47,11 +53,14 @@ ngx_registry_service_t *ngx_registry_service_hold(ngx_registry_balancer_t *b,
 void ngx_registry_service_release(ngx_registry_balancer_t *b,
     ngx_registry_service_t *service);
 
-/* makes a member's tier entry agree with its rank, weight and seed */
+/* makes a member's tier entries agree with its rank, weight and seed */
 ngx_int_t ngx_registry_service_place(ngx_registry_balancer_t *b,
-    ngx_registry_peer_t *peer);
+    ngx_registry_service_t *service, ngx_registry_peer_t *peer,
+    ngx_registry_seat_t *seat);
+void ngx_registry_service_vacate(ngx_registry_service_t *service,
+    ngx_registry_seat_t *seat);
 
-/* NULL if nobody in the service is usable */
+/* NULL if nobody is usable whom the request may have of the service */
 ngx_registry_peer_t *ngx_registry_pick(ngx_registry_request_t *rq,
     ngx_registry_service_t *service, ngx_registry_pick_t *pick);
 

@@ -168,16 +168,20 @@ static ngx_int_t
 ngx_registry_sync_cursor(ngx_registry_balancer_t *b,
     ngx_registry_cursor_t *cursor, ngx_int_t budget)
 {
-    ngx_int_t     rc, units;
+    ngx_int_t     rc, units, cost;
     ngx_queue_t  *q;
 
     /* at the start, the method does its work once it has all the members */
 
     units = (budget == NGX_REGISTRY_SYNC_WHOLE) ? 0 : NGX_REGISTRY_SYNC_BACKLOG;
 
+    /* each "registry_subset" line doubles the tiers that a member stands in */
+
+    cost = NGX_REGISTRY_SYNC_MEMBER << (b->subset ? b->subset->count : 0);
+
     cursor->unfinished = 1;
 
-    for ( /* void */ ; budget > 0; budget -= NGX_REGISTRY_SYNC_MEMBER) {
+    for ( /* void */ ; budget > 0; budget -= cost) {
 
         if (!ngx_queue_empty(&cursor->leaving)) {
             q = ngx_queue_head(&cursor->leaving);

@@ -127,7 +127,8 @@ ngx_registry_variable_newer(ngx_registry_worker_member_t *member)
     newer_key = ngx_registry_row_key(row);
 
     if (ngx_registry_str_eq(&key, &newer_key)
-        && !ngx_registry_row_reroutes(row, member->row))
+        && !ngx_registry_row_reroutes(row, member->row,
+                             member->cursor->reader.watch->policy.subset_keys))
     {
         return row;
     }

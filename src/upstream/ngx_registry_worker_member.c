@@ -4,7 +4,7 @@
  */
 
 
-#include <upstream/ngx_registry_service.h>
+#include <upstream/ngx_registry_subset.h>
 
 
 static void ngx_registry_worker_member_unclaim(ngx_registry_balancer_t *b,
@@ -123,6 +123,7 @@ ngx_int_t
 ngx_registry_worker_member_settle(ngx_registry_balancer_t *b,
     ngx_registry_peer_t *peer)
 {
+    ngx_int_t                      rc;
     ngx_registry_claim_t          *claim;
     ngx_registry_worker_member_t  *best;
 
@@ -161,7 +162,13 @@ ngx_registry_worker_member_settle(ngx_registry_balancer_t *b,
     ngx_queue_remove(&peer->unplaced);
     ngx_queue_init(&peer->unplaced);
 
-    if (ngx_registry_service_place(b, peer) != NGX_OK) {
+    rc = ngx_registry_service_place(b, peer->service, peer, &peer->seat);
+
+    if (b->subset && ngx_registry_subset_place(b, peer) != NGX_OK) {
+        rc = NGX_ERROR;
+    }
+
+    if (rc != NGX_OK) {
         ngx_queue_insert_tail(&b->unplaced, &peer->unplaced);
         return NGX_ERROR;
     }

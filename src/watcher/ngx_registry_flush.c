@@ -72,6 +72,8 @@ ngx_registry_link_rewrite(ngx_registry_link_ctx_t *lctx)
     for (i = 0; i < lctx->nwatches; i++) {
         wctx = &lctx->watches[i];
 
+        wctx->writer.subset_keys = wctx->watch->policy.subset_keys;
+
         if (ngx_registry_writer_init_locked(&wctx->writer, &lctx->zone,
                                             wctx->watch->id)
             != NGX_OK)

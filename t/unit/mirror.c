@@ -396,7 +396,8 @@ only_routing_changes_reach_workers(void **unused)
         b = row_of(cases[i].to);
 
         assert_int_equal(ngx_registry_row_equal(a, b), cases[i].equal);
-        assert_int_equal(ngx_registry_row_reroutes(a, b), cases[i].reroutes);
+        assert_int_equal(ngx_registry_row_reroutes(a, b, NULL),
+                         cases[i].reroutes);
 
         test_free(a);
         test_free(b);

@@ -143,6 +143,7 @@ sub _of_watches ($self) {
         'hold=1h disconnected=drop',
         'weight=2 max_fails=2 fail_timeout=1s max_conns=100 backup '
             . 'prefer=zone=east slow_start=1s',
+        'prefer=zone=east prefer_min=2',
     );
 
     return (
@@ -152,6 +153,7 @@ sub _of_watches ($self) {
         'select=' => { path => '/all', watch => 'select=api$arg_none' },
         'a second watch' => { beside => 'registry_watch main /other;' },
         'the balancer'   => { beside => 'least_conn; keepalive 4;' },
+        registry_subset  => { beside => 'registry_subset zone east strict;' },
         registry_check   => { beside => 'registry_check type=http;' },
         'the path, under registry_check' => {
             path   => '/other',
