@@ -150,6 +150,25 @@ scenario 'retries, select and prefer_min in a subset' => sub {
     is scalar(my @all = $tried->('loose')), 3, 'after all of the subset';
 };
 
+scenario 'one idle connection serves every subset of its member' => sub {
+    $etcd->put('/idle/0', member($live[0], v => 'a', z => 'e'));
+
+    my $front = front('http', $etcd, { api => <<~'END' });
+        registry_watch main /idle;
+        registry_subset v $arg_v strict;
+        registry_subset z $arg_z strict;
+        keepalive 4;
+        END
+
+    $front->wait_members('api', $live[0]);
+
+    my @uses = map {
+        $front->reply($front->start('api', "/?$_")) =~ /X-Requests: (\d+)/
+    } qw(v=a z=e v=a&z=e none);
+
+    is "@uses", '1 2 3 4', 'requests on the connection';
+};
+
 scenario 'sticky' => sub {
     plan skip_all => '"sticky" needs nginx 1.29.6' if !nginx_since('1.29.6');
 
