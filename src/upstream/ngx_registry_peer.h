@@ -19,16 +19,16 @@
 #define NGX_REGISTRY_SPILLS           2
 
 
-typedef struct ngx_registry_claim_s        ngx_registry_claim_t;
-typedef struct ngx_registry_subset_seat_s  ngx_registry_subset_seat_t;
+typedef struct ngx_registry_claim_s         ngx_registry_claim_t;
+typedef struct ngx_registry_subset_place_s  ngx_registry_subset_place_t;
 
 
 /* a member's entries in one service or subset; all NULL if it is not there */
 
 typedef struct {
-    ngx_registry_tier_entry_t      *entry;
+    ngx_registry_tier_entry_t      *own;        /* in the tier of its rank */
     ngx_registry_tier_entry_t      *spills[NGX_REGISTRY_SPILLS];
-} ngx_registry_seat_t;
+} ngx_registry_entries_t;
 
 
 struct ngx_registry_cursor_s {
@@ -95,8 +95,8 @@ struct ngx_registry_peer_s {
     ngx_registry_worker_member_t   *member;     /* whose settings count */
     ngx_registry_claim_t           *claims;
     ngx_registry_service_t         *service;
-    ngx_registry_seat_t             seat;
-    ngx_registry_subset_seat_t     *subsets;    /* by mask, less 1 */
+    ngx_registry_entries_t          entries;
+    ngx_registry_subset_place_t    *subsets;    /* by mask, less 1 */
 
     unsigned                        backup:1;   /* static, whatever its rank */
     unsigned                        close_removed:1;

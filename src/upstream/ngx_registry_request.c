@@ -355,9 +355,9 @@ ngx_registry_request_tries(ngx_registry_request_t *rq,
         peer->candidate.tried = pick;
 
         if (service->mask) {
-            untried -= ngx_registry_subset_seats(service, peer);
+            untried -= ngx_registry_subset_holds(service, peer);
 
-        } else if (peer->service ? peer->seat.entry != NULL
+        } else if (peer->service ? peer->entries.own != NULL
                                  : !peer->candidate.down)
         {
             untried--;
@@ -481,7 +481,7 @@ ngx_registry_request_failed(ngx_registry_request_t *rq)
 
     service = ngx_registry_request_service(rq);
 
-    if (service->npeers == 1 && (peer->seat.entry || peer->service == NULL)) {
+    if (service->npeers == 1 && (peer->entries.own || peer->service == NULL)) {
         c->state->fails = 0;
         return;
     }

@@ -17,9 +17,9 @@ static void ngx_registry_service_prune(ngx_registry_service_t *service,
     ngx_registry_service_tier_t *tier);
 static ngx_int_t ngx_registry_service_spill(ngx_registry_balancer_t *b,
     ngx_registry_service_t *service, ngx_registry_peer_t *peer,
-    ngx_registry_seat_t *seat, ngx_uint_t n);
+    ngx_registry_entries_t *entries, ngx_uint_t n);
 static void ngx_registry_service_unspill(ngx_registry_service_t *service,
-    ngx_registry_seat_t *seat, ngx_uint_t n);
+    ngx_registry_entries_t *entries, ngx_uint_t n);
 static ngx_uint_t ngx_registry_service_static_rank(ngx_registry_balancer_t *b,
     ngx_registry_peer_t *peer);
 static ngx_registry_service_tier_t *ngx_registry_service_tier_create(
@@ -139,36 +139,37 @@ ngx_registry_service_release(ngx_registry_balancer_t *b,
 ngx_int_t
 ngx_registry_service_place(ngx_registry_balancer_t *b,
     ngx_registry_service_t *service, ngx_registry_peer_t *peer,
-    ngx_registry_seat_t *seat)
+    ngx_registry_entries_t *entries)
 {
     ngx_uint_t  n;
 
     if (peer->candidate.down) {
-        ngx_registry_service_vacate(service, seat);
+        ngx_registry_service_vacate(service, entries);
         return NGX_OK;
     }
 
-    if (seat->entry
-        && (ngx_registry_service_tier_of(seat->entry)->rank != peer->rank
-            || ngx_registry_tier_update(seat->entry) != NGX_OK))
+    if (entries->own
+        && (ngx_registry_service_tier_of(entries->own)->rank != peer->rank
+            || ngx_registry_tier_update(entries->own) != NGX_OK))
     {
-        ngx_registry_service_remove(service, seat->entry);
-        seat->entry = NULL;
+        ngx_registry_service_remove(service, entries->own);
+        entries->own = NULL;
     }
 
-    if (seat->entry == NULL) {
-        seat->entry = ngx_registry_service_add(b, service, peer, peer->rank);
+    if (entries->own == NULL) {
+        entries->own = ngx_registry_service_add(b, service, peer, peer->rank);
     }
 
     for (n = 0; b->prefer_min && n < NGX_REGISTRY_SPILLS; n++) {
-        if (ngx_registry_service_spill(b, service, peer, seat, n) != NGX_OK) {
-            ngx_registry_service_vacate(service, seat);
+        if (ngx_registry_service_spill(b, service, peer, entries, n) != NGX_OK)
+        {
+            ngx_registry_service_vacate(service, entries);
             return NGX_ERROR;
         }
     }
 
-    if (seat->entry == NULL) {
-        ngx_registry_service_vacate(service, seat);
+    if (entries->own == NULL) {
+        ngx_registry_service_vacate(service, entries);
         return NGX_ERROR;
     }
 
@@ -178,17 +179,17 @@ ngx_registry_service_place(ngx_registry_balancer_t *b,
 
 void
 ngx_registry_service_vacate(ngx_registry_service_t *service,
-    ngx_registry_seat_t *seat)
+    ngx_registry_entries_t *entries)
 {
     ngx_uint_t  n;
 
-    if (seat->entry) {
-        ngx_registry_service_remove(service, seat->entry);
-        seat->entry = NULL;
+    if (entries->own) {
+        ngx_registry_service_remove(service, entries->own);
+        entries->own = NULL;
     }
 
     for (n = 0; n < NGX_REGISTRY_SPILLS; n++) {
-        ngx_registry_service_unspill(service, seat, n);
+        ngx_registry_service_unspill(service, entries, n);
     }
 }
 
@@ -288,7 +289,7 @@ ngx_registry_service_prune(ngx_registry_service_t *service,
 static ngx_int_t
 ngx_registry_service_spill(ngx_registry_balancer_t *b,
     ngx_registry_service_t *service, ngx_registry_peer_t *peer,
-    ngx_registry_seat_t *seat, ngx_uint_t n)
+    ngx_registry_entries_t *entries, ngx_uint_t n)
 {
     ngx_uint_t  belongs;
 
@@ -296,13 +297,13 @@ ngx_registry_service_spill(ngx_registry_balancer_t *b,
               ? peer->rank <= NGX_REGISTRY_RANK_UP
               : peer->rank < NGX_REGISTRY_RANK_STATIC && b->grades;
 
-    if (belongs && seat->spills[n]
-        && ngx_registry_tier_update(seat->spills[n]) == NGX_OK)
+    if (belongs && entries->spills[n]
+        && ngx_registry_tier_update(entries->spills[n]) == NGX_OK)
     {
         return NGX_OK;
     }
 
-    ngx_registry_service_unspill(service, seat, n);
+    ngx_registry_service_unspill(service, entries, n);
 
     if (!belongs) {
         return NGX_OK;
@@ -315,10 +316,10 @@ ngx_registry_service_spill(ngx_registry_balancer_t *b,
         }
     }
 
-    seat->spills[n] = ngx_registry_tier_add(&service->spills[n]->peers,
-                                            &peer->candidate);
-    if (seat->spills[n] == NULL) {
-        ngx_registry_service_unspill(service, seat, n);
+    entries->spills[n] = ngx_registry_tier_add(&service->spills[n]->peers,
+                                               &peer->candidate);
+    if (entries->spills[n] == NULL) {
+        ngx_registry_service_unspill(service, entries, n);
         return NGX_ERROR;
     }
 
@@ -328,13 +329,13 @@ ngx_registry_service_spill(ngx_registry_balancer_t *b,
 
 static void
 ngx_registry_service_unspill(ngx_registry_service_t *service,
-    ngx_registry_seat_t *seat, ngx_uint_t n)
+    ngx_registry_entries_t *entries, ngx_uint_t n)
 {
     ngx_registry_service_tier_t  *tier;
 
-    if (seat->spills[n]) {
-        ngx_registry_tier_remove(seat->spills[n]);
-        seat->spills[n] = NULL;
+    if (entries->spills[n]) {
+        ngx_registry_tier_remove(entries->spills[n]);
+        entries->spills[n] = NULL;
     }
 
     tier = service->spills[n];

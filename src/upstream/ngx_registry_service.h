@@ -56,9 +56,9 @@ void ngx_registry_service_release(ngx_registry_balancer_t *b,
 /* makes a member's tier entries agree with its rank, weight and seed */
 ngx_int_t ngx_registry_service_place(ngx_registry_balancer_t *b,
     ngx_registry_service_t *service, ngx_registry_peer_t *peer,
-    ngx_registry_seat_t *seat);
+    ngx_registry_entries_t *entries);
 void ngx_registry_service_vacate(ngx_registry_service_t *service,
-    ngx_registry_seat_t *seat);
+    ngx_registry_entries_t *entries);
 
 /* NULL if nobody is usable whom the request may have of the service */
 ngx_registry_peer_t *ngx_registry_pick(ngx_registry_request_t *rq,

@@ -14,9 +14,9 @@ typedef struct {
 } ngx_registry_subset_t;
 
 
-struct ngx_registry_subset_seat_s {
+struct ngx_registry_subset_place_s {
     ngx_registry_subset_t   *subset;
-    ngx_registry_seat_t      seat;
+    ngx_registry_entries_t   entries;
 };
 
 
@@ -33,7 +33,7 @@ static ngx_registry_subset_t *ngx_registry_subset_hold(
     ngx_registry_balancer_t *b, ngx_registry_service_t *service,
     ngx_str_t *values, ngx_uint_t mask);
 static void ngx_registry_subset_leave(ngx_registry_balancer_t *b,
-    ngx_registry_subset_seat_t *place);
+    ngx_registry_subset_place_t *place);
 
 
 #define ngx_registry_subset_has_line(mask, i)  (((mask) >> (i)) & 1)
@@ -45,10 +45,10 @@ static ngx_registry_service_t  ngx_registry_subset_empty = { .mask = 1 };
 ngx_int_t
 ngx_registry_subset_place(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer)
 {
-    ngx_int_t                    rc;
-    ngx_str_t                    values[NGX_REGISTRY_MAX_SUBSETS];
-    ngx_uint_t                   all, has, mask, belongs;
-    ngx_registry_subset_seat_t  *place;
+    ngx_int_t                     rc;
+    ngx_str_t                     values[NGX_REGISTRY_MAX_SUBSETS];
+    ngx_uint_t                    all, has, mask, belongs;
+    ngx_registry_subset_place_t  *place;
 
     all = ((ngx_uint_t) 1 << b->subset->count) - 1;
     has = ngx_registry_subset_read(b->subset, peer, values);
@@ -63,7 +63,7 @@ ngx_registry_subset_place(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer)
             return NGX_OK;
         }
 
-        peer->subsets = ngx_calloc(all * sizeof(ngx_registry_subset_seat_t),
+        peer->subsets = ngx_calloc(all * sizeof(ngx_registry_subset_place_t),
                                    ngx_cycle->log);
         if (peer->subsets == NULL) {
             return NGX_ERROR;
@@ -97,7 +97,7 @@ ngx_registry_subset_place(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer)
 
         if (place->subset == NULL
             || ngx_registry_service_place(b, &place->subset->set, peer,
-                                          &place->seat)
+                                          &place->entries)
                != NGX_OK)
         {
             rc = NGX_ERROR;
@@ -158,10 +158,10 @@ ngx_registry_subset_scope(ngx_registry_request_t *rq,
 
 
 ngx_uint_t
-ngx_registry_subset_seats(ngx_registry_service_t *subset,
+ngx_registry_subset_holds(ngx_registry_service_t *subset,
     ngx_registry_peer_t *peer)
 {
-    ngx_registry_subset_seat_t  *place;
+    ngx_registry_subset_place_t  *place;
 
     if (peer->subsets == NULL) {
         return 0;
@@ -169,7 +169,7 @@ ngx_registry_subset_seats(ngx_registry_service_t *subset,
 
     place = &peer->subsets[subset->mask - 1];
 
-    return place->seat.entry && &place->subset->set == subset;
+    return place->entries.own && &place->subset->set == subset;
 }
 
 
@@ -334,14 +334,14 @@ ngx_registry_subset_hold(ngx_registry_balancer_t *b,
 
 static void
 ngx_registry_subset_leave(ngx_registry_balancer_t *b,
-    ngx_registry_subset_seat_t *place)
+    ngx_registry_subset_place_t *place)
 {
     ngx_registry_subset_t  *subset;
 
     subset = place->subset;
     place->subset = NULL;
 
-    ngx_registry_service_vacate(&subset->set, &place->seat);
+    ngx_registry_service_vacate(&subset->set, &place->entries);
 
     if (--subset->set.refs == 0) {
         ngx_registry_hash_remove(&b->subsets, &subset->set.node);

@@ -33,7 +33,7 @@ ngx_registry_service_t *ngx_registry_subset_scope(ngx_registry_request_t *rq,
     ngx_registry_service_t *service);
 
 /* whether the peer stands in the subset */
-ngx_uint_t ngx_registry_subset_seats(ngx_registry_service_t *subset,
+ngx_uint_t ngx_registry_subset_holds(ngx_registry_service_t *subset,
     ngx_registry_peer_t *peer);
 
 /* whether it has the request's values, though it may be draining */

@@ -162,7 +162,7 @@ ngx_registry_worker_member_settle(ngx_registry_balancer_t *b,
     ngx_queue_remove(&peer->unplaced);
     ngx_queue_init(&peer->unplaced);
 
-    rc = ngx_registry_service_place(b, peer->service, peer, &peer->seat);
+    rc = ngx_registry_service_place(b, peer->service, peer, &peer->entries);
 
     if (b->subset && ngx_registry_subset_place(b, peer) != NGX_OK) {
         rc = NGX_ERROR;
