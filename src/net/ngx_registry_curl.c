@@ -422,6 +422,7 @@ ngx_registry_curl_set_socket(CURL *easy, curl_socket_t fd, int what, void *data,
         error = ngx_registry_curl_watch(data, socket, fd, what);
 
         if (error && t) {
+            t->client->starved = 1;
             ngx_registry_curl_abort(t, error);
         }
 

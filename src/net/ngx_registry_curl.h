@@ -46,6 +46,12 @@ typedef struct {
     unsigned                       grpc:1;
     unsigned                       pinned:1;
 
+    /* set once this machine has had no descriptor or memory for a socket */
+    unsigned                       starved:1;
+
+    /* may be set after init: "::address:port", whatever the server's name */
+    const char                    *connect_to;
+
     /* private */
     unsigned                       connected:1;
     void                          *multi;

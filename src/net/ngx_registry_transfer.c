@@ -99,6 +99,7 @@ ngx_registry_transfer_free(ngx_registry_curl_transfer_t *t)
 {
     curl_easy_cleanup(t->easy);
     curl_slist_free_all(t->headers);
+    curl_slist_free_all(t->connect_to);
 
     ngx_registry_buf_free(&t->out);
     ngx_registry_buf_free(&t->head);
@@ -267,6 +268,16 @@ ngx_registry_transfer_set_url(ngx_registry_curl_transfer_t *t, ngx_str_t *uri)
 
     origin = t->client->origin;
 
+    if (t->client->connect_to) {
+        t->connect_to = curl_slist_append(NULL, t->client->connect_to);
+
+        if (t->connect_to == NULL
+            || !ngx_registry_transfer_set(t, CONNECT_TO, t->connect_to))
+        {
+            return 0;
+        }
+    }
+
     url = ngx_alloc(origin->server->text.len + uri->len + 1, origin->log);
     if (url == NULL) {
         return 0;
@@ -427,6 +438,8 @@ ngx_registry_transfer_socket(void *data, curl_socket_t fd, curlsocktype purpose)
     const char  *cause;
 
     cause = ngx_registry_budget_admit(fd);
+
+    t->client->starved |= (cause != NULL);
 
     /* this connection would be of HTTP/1.1 */
 

@@ -18,6 +18,7 @@
 struct ngx_registry_curl_transfer_s {
     CURL                          *easy;
     struct curl_slist             *headers;
+    struct curl_slist             *connect_to;
 
     ngx_registry_curl_t           *client;
     ngx_registry_curl_request_t   *request;    /* NULL once it is detached */
