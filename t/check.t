@@ -289,7 +289,7 @@ scenario 'mistakes' => sub {
 
     my %messages = (
         (   map { $_ => "invalid parameter \"$_\"" }
-                qw(type=udp port=0 uri=health status=99 status=200- host=
+                qw(type=ftp port=0 uri=health status=99 status=200- host=
                 interval=0 timeout=soon passes=0 fails=x open)
         ),
         'uri=/'            => 'needs "type=http"',

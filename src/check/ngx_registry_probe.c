@@ -4,68 +4,34 @@
  */
 
 
-#include <check/ngx_registry_probe.h>
-#include <net/ngx_registry_budget.h>
+#include <check/ngx_registry_protocol.h>
 #include <net/ngx_registry_io.h>
-
-#include <ngx_event_connect.h>
 
 
 #define NGX_REGISTRY_PROBE_POOL   4096
-#define NGX_REGISTRY_PROBE_HEAD   2048
 
-/* so much of a reply is read, lest closing on it should reset the server */
-#define NGX_REGISTRY_PROBE_DRAIN  (64 * 1024)
+/* of "expect=", in a cause */
+#define NGX_REGISTRY_PROBE_QUOTE  100
 
 
-struct ngx_registry_probe_s {
-    ngx_registry_check_t   *check;
-    ngx_registry_probe_pt   handler;
-    void                   *data;
-
-    ngx_pool_t             *pool;
-    ngx_peer_connection_t   peer;
-    ngx_sockaddr_t          sockaddr;
-    ngx_str_t               host;
-    ngx_str_t               request;   /* what is yet to be sent */
-
-    /* nginx logs each failure of a connection; the caller logs changes */
-    ngx_log_t               log;
-
-    ngx_event_t             end;
-    ngx_int_t               result;
-    ngx_str_t               cause;
-    u_char                  text[128];
-
-    size_t                  received;
-    size_t                  len;
-    u_char                  head[NGX_REGISTRY_PROBE_HEAD];
-
-    unsigned                connected:1;
-    unsigned                decided:1;
-};
+typedef ngx_int_t (*ngx_registry_protocol_pt)(ngx_registry_probe_t *probe);
 
 
 static void ngx_registry_probe_address(ngx_registry_probe_t *probe,
     ngx_registry_target_t *target);
-static ngx_int_t ngx_registry_probe_request(ngx_registry_probe_t *probe,
+static ngx_int_t ngx_registry_probe_names(ngx_registry_probe_t *probe,
     ngx_registry_target_t *target);
-static void ngx_registry_probe_connect(ngx_registry_probe_t *probe);
-static void ngx_registry_probe_handler(ngx_event_t *ev);
-static void ngx_registry_probe_connected(ngx_registry_probe_t *probe);
-#if (NGX_SSL)
-static void ngx_registry_probe_ssl(ngx_registry_probe_t *probe);
-static void ngx_registry_probe_handshaked(ngx_connection_t *c);
-#endif
-static void ngx_registry_probe_exchange(ngx_registry_probe_t *probe);
-static void ngx_registry_probe_parse(ngx_registry_probe_t *probe);
-static void ngx_cdecl ngx_registry_probe_decide(ngx_registry_probe_t *probe,
-    ngx_int_t result, ngx_err_t err, const char *fmt, ...);
 static void ngx_registry_probe_end(ngx_event_t *ev);
 
 
-#define ngx_registry_probe_finish(probe)                                      \
-    ngx_post_event(&(probe)->end, &ngx_posted_events)
+/* by the type of the check */
+
+static const ngx_registry_protocol_pt  ngx_registry_probe_protocols[] = {
+    ngx_registry_probe_tcp,
+    ngx_registry_probe_udp,
+    ngx_registry_probe_http,
+    ngx_registry_probe_grpc
+};
 
 
 ngx_registry_probe_t *
@@ -97,13 +63,15 @@ ngx_registry_probe_start(ngx_registry_check_t *check,
                             ngx_cycle->log);
     ngx_registry_probe_address(probe, target);
 
-    if (check->http && ngx_registry_probe_request(probe, target) != NGX_OK) {
+    ngx_registry_buf_init(&probe->reply, NGX_REGISTRY_PROBE_REPLY);
+    ngx_registry_timer_set(&probe->end, check->timeout);
+
+    if (ngx_registry_probe_names(probe, target) != NGX_OK
+        || ngx_registry_probe_protocols[check->type](probe) != NGX_OK)
+    {
         ngx_registry_probe_cancel(probe);
         return NULL;
     }
-
-    ngx_registry_timer_set(&probe->end, check->timeout);
-    ngx_registry_probe_connect(probe);
 
     return probe;
 }
@@ -134,329 +102,141 @@ ngx_registry_probe_address(ngx_registry_probe_t *probe,
                                                         : target->port);
 
     probe->peer.sockaddr = &sa->sockaddr;
-    probe->peer.name = &probe->host;
+    probe->peer.name = &probe->authority;
     probe->peer.get = ngx_event_get_peer;
     probe->peer.log = &probe->log;
 }
 
 
 static ngx_int_t
-ngx_registry_probe_request(ngx_registry_probe_t *probe,
+ngx_registry_probe_names(ngx_registry_probe_t *probe,
     ngx_registry_target_t *target)
 {
-    u_char                *p;
+    u_char                *p, *end;
+    ngx_str_t              name;
     ngx_registry_ip_t      ip;
     ngx_registry_check_t  *check;
 
     check = probe->check;
 
-    p = ngx_pnalloc(probe->pool, check->uri.len + 2 * NGX_REGISTRY_ADDRESS_LEN
-                                 + 128);
+    p = ngx_pnalloc(probe->pool, 2 * NGX_REGISTRY_ADDRESS_LEN);
     if (p == NULL) {
         return NGX_ERROR;
     }
 
-    /* the name for TLS, unless it is an IP address */
+    name = check->ssl_name.len ? check->ssl_name
+                               : check->host.len ? check->host : target->host;
 
-    probe->host = check->host.len ? check->host : target->host;
-    probe->request.data = ngx_sprintf(p, "%V%Z", &probe->host);
-    probe->host.data = p;
+    /* "host=" may have a port and brackets, which no certificate has */
 
-    if (ngx_registry_ip_parse(&probe->host, &ip) == NGX_OK) {
-        probe->host.len = 0;
+    if ((check->tls.verify || check->type == NGX_REGISTRY_CHECK_GRPC)
+        && ngx_registry_ip_parse(&name, &ip) != NGX_OK)
+    {
+        end = ngx_strlchr(name.data, name.data + name.len,
+                          name.data[0] == '[' ? ']' : ':');
+        if (end) {
+            name.data += (name.data[0] == '[');
+            name.len = end - name.data;
+        }
     }
 
-    p = ngx_sprintf(probe->request.data, "GET %V HTTP/1.1" CRLF "Host: ",
-                    &check->uri);
+    probe->numeric = (ngx_registry_ip_parse(&name, &ip) == NGX_OK);
+    probe->name.data = p;
+    probe->name.len = name.len;
+
+    p = ngx_sprintf(p, "%V%Z", &name);
 
     if (check->host.len) {
-        p = ngx_cpymem(p, check->host.data, check->host.len);
-
-    } else {
-        p = ngx_sprintf(p, (!target->named && target->ip.version == 6)
-                           ? "[%V]:%d" : "%V:%d",
-                        &target->host,
-                        (int) ngx_inet_get_port(probe->peer.sockaddr));
+        probe->authority = check->host;
+        return NGX_OK;
     }
 
-    p = ngx_sprintf(p, CRLF "User-Agent: nginx-registry-check" CRLF
-                       "Connection: close" CRLF CRLF);
+    end = ngx_sprintf(p, (!target->named && target->ip.version == 6)
+                         ? "[%V]:%d" : "%V:%d",
+                      &target->host,
+                      (int) ngx_inet_get_port(probe->peer.sockaddr));
 
-    probe->request.len = p - probe->request.data;
+    probe->authority.data = p;
+    probe->authority.len = end - p;
 
     return NGX_OK;
 }
 
 
-static void
-ngx_registry_probe_connect(ngx_registry_probe_t *probe)
+void
+ngx_registry_probe_expect(ngx_registry_probe_t *probe, ngx_str_t *text,
+    ngx_uint_t whole, const char *what)
 {
-    ngx_int_t          rc;
-    ngx_err_t          err;
-    const char        *cause;
-    ngx_connection_t  *c;
+    size_t                 regex;
+    ngx_int_t              rc;
+    ngx_registry_check_t  *check;
 
-    cause = ngx_registry_budget_admit((ngx_socket_t) -1);
+    check = probe->check;
+    regex = (check->expected.len == 0);
+    rc = -1;
 
-    if (cause) {
-        ngx_registry_probe_decide(probe, NGX_ERROR, 0, "%s", cause);
-        ngx_registry_probe_finish(probe);
-        return;
-    }
-
-    rc = ngx_event_connect_peer(&probe->peer);
-
-    if (rc != NGX_OK && rc != NGX_AGAIN) {
-        err = ngx_socket_errno;
-
-        if (err == EADDRNOTAVAIL || err == NGX_EAGAIN) {
-            rc = NGX_ERROR;
-
-        } else if (err == EAFNOSUPPORT) {
-            rc = NGX_DECLINED;
-        }
-
-        probe->peer.connection = NULL;
-
-        ngx_registry_probe_decide(probe, rc, err, "no connection");
-        ngx_registry_probe_finish(probe);
-        return;
-    }
-
-    c = probe->peer.connection;
-
-    c->data = probe;
-    c->pool = probe->pool;
-    c->read->handler = ngx_registry_probe_handler;
-    c->write->handler = ngx_registry_probe_handler;
-
-    if (rc == NGX_OK) {
-        ngx_registry_probe_connected(probe);
-    }
-}
-
-
-static void
-ngx_registry_probe_handler(ngx_event_t *ev)
-{
-    ngx_connection_t      *c;
-    ngx_registry_probe_t  *probe;
-
-    c = ev->data;
-    probe = c->data;
-
-    if (probe->end.posted) {
-        return;
-    }
-
-    if (probe->connected) {
-        ngx_registry_probe_exchange(probe);
-
-    } else {
-        ngx_registry_probe_connected(probe);
-    }
-}
-
-
-static void
-ngx_registry_probe_connected(ngx_registry_probe_t *probe)
-{
-    int        err;
-    socklen_t  len;
-
-    probe->connected = 1;
-
-    err = 0;
-    len = sizeof(int);
-
-    if (getsockopt(probe->peer.connection->fd, SOL_SOCKET, SO_ERROR, &err, &len)
-        == -1)
+    if (!regex && memmem(text->data, text->len, check->expected.data,
+                         check->expected.len))
     {
-        err = ngx_socket_errno;
+        rc = 0;
     }
 
-    if (err || !probe->check->http) {
-        ngx_registry_probe_decide(probe, err ? NGX_DECLINED : NGX_OK, err,
-                                  "no connection");
-        ngx_registry_probe_finish(probe);
-        return;
-    }
+#if (NGX_PCRE)
 
-#if (NGX_SSL)
+    if (regex) {
+        rc = ngx_regex_exec(check->regex, text, NULL, 0);
 
-    if (probe->check->ssl) {
-        ngx_registry_probe_ssl(probe);
-        return;
-    }
-
-#endif
-
-    ngx_registry_probe_exchange(probe);
-}
-
-
-#if (NGX_SSL)
-
-static void
-ngx_registry_probe_ssl(ngx_registry_probe_t *probe)
-{
-    ngx_connection_t  *c;
-
-    c = probe->peer.connection;
-
-    if (ngx_ssl_create_connection(&probe->check->context, c, NGX_SSL_CLIENT)
-        != NGX_OK
-        || (probe->host.len
-            && SSL_set_tlsext_host_name(c->ssl->connection,
-                                        (char *) probe->host.data)
-               == 0))
-    {
-        ngx_registry_probe_decide(probe, NGX_ERROR, 0, "TLS could not start");
-        ngx_registry_probe_finish(probe);
-        return;
-    }
-
-    if (ngx_ssl_handshake(c) == NGX_AGAIN) {
-        c->ssl->handler = ngx_registry_probe_handshaked;
-        return;
-    }
-
-    ngx_registry_probe_handshaked(c);
-}
-
-
-static void
-ngx_registry_probe_handshaked(ngx_connection_t *c)
-{
-    ngx_registry_probe_t *probe = c->data;
-
-    c->read->handler = ngx_registry_probe_handler;
-    c->write->handler = ngx_registry_probe_handler;
-
-    if (c->ssl->handshaked) {
-        ngx_registry_probe_exchange(probe);
-        return;
-    }
-
-    ngx_registry_probe_decide(probe, NGX_DECLINED, 0,
-                              "the TLS handshake failed");
-    ngx_registry_probe_finish(probe);
-}
-
-#endif
-
-
-static void
-ngx_registry_probe_exchange(ngx_registry_probe_t *probe)
-{
-    ssize_t            n;
-    ngx_connection_t  *c;
-
-    c = probe->peer.connection;
-    n = 1;
-
-    while (probe->request.len && n > 0) {
-        n = c->send(c, probe->request.data, probe->request.len);
-
-        if (n > 0) {
-            probe->request.data += n;
-            probe->request.len -= n;
-        }
-    }
-
-    while (n > 0 && probe->received < NGX_REGISTRY_PROBE_DRAIN) {
-        n = c->recv(c, probe->head + probe->len,
-                    NGX_REGISTRY_PROBE_HEAD - probe->len);
-
-        if (n > 0) {
-            probe->received += n;
-            probe->len += n;
-
-            ngx_registry_probe_parse(probe);
-        }
-    }
-
-    if (n == NGX_AGAIN
-        && ngx_handle_read_event(c->read, 0) == NGX_OK
-        && ngx_handle_write_event(c->write, 0) == NGX_OK)
-    {
-        return;
-    }
-
-    ngx_registry_probe_decide(probe, NGX_DECLINED, 0,
-                              "the connection ended without a status");
-    ngx_registry_probe_finish(probe);
-}
-
-
-/* looks for the first status that is not an interim one */
-
-static void
-ngx_registry_probe_parse(ngx_registry_probe_t *probe)
-{
-    u_char     *head, *end;
-    ngx_int_t   status;
-
-    head = probe->head;
-
-    while (!probe->decided && probe->len >= sizeof("HTTP/1.1 200") - 1) {
-
-        status = (ngx_strncmp(head, "HTTP/1.", 7) == 0 && head[8] == ' ')
-                 ? ngx_atoi(head + 9, 3) : NGX_ERROR;
-
-        if (status >= 200 && status < NGX_REGISTRY_CHECK_STATUSES) {
-            ngx_registry_probe_decide(probe,
-                     (probe->check->statuses[status / 8] & (1 << (status % 8)))
-                     ? NGX_OK : NGX_DECLINED, 0, "status %i", status);
-            break;
-        }
-
-        end = ngx_strnstr(head, CRLF CRLF, probe->len);
-
-        if (status < 100 || status >= 200
-            || (end == NULL && probe->len == NGX_REGISTRY_PROBE_HEAD))
-        {
+        if (rc < 0 && rc != NGX_REGEX_NO_MATCHED) {
             ngx_registry_probe_decide(probe, NGX_DECLINED, 0,
-                                      "the reply is not HTTP");
-            break;
+                                      "the regular expression gave up on the "
+                                      "%s, with error %i", what, rc);
         }
-
-        if (end == NULL) {
-            return;
-        }
-
-        probe->len -= end + 4 - head;
-        ngx_memmove(head, end + 4, probe->len);
     }
 
-    if (probe->decided) {
-        probe->len = 0;
+#endif
+
+    if (rc >= 0) {
+        ngx_registry_probe_decide(probe, NGX_OK, 0, "");
+
+    } else if (whole) {
+        ngx_registry_probe_decide(probe, NGX_DECLINED, 0, "no %s%*s in the %s",
+                                  regex ? "match of " : "",
+                                  ngx_min(check->expect.len - regex,
+                                          (size_t) NGX_REGISTRY_PROBE_QUOTE),
+                                  check->expect.data + regex, what);
     }
 }
 
 
-/* the first decision stands */
-
-static void ngx_cdecl
+void ngx_cdecl
 ngx_registry_probe_decide(ngx_registry_probe_t *probe, ngx_int_t result,
     ngx_err_t err, const char *fmt, ...)
 {
-    u_char   *p, *last;
-    va_list   args;
+    u_char     *p, *last;
+    va_list     args;
+    ngx_str_t   raw;
+    u_char      buf[2 * NGX_REGISTRY_MAX_CAUSE];
 
     if (probe->decided) {
         return;
     }
 
-    last = probe->text + sizeof(probe->text);
+    last = buf + sizeof(buf);
 
     va_start(args, fmt);
-    p = ngx_vslprintf(probe->text, last, fmt, args);
+    p = ngx_vslprintf(buf, last, fmt, args);
     va_end(args);
 
     if (err) {
         p = ngx_log_errno(p, last, err);
     }
+
+    raw.data = buf;
+    raw.len = p - buf;
+
+    /* a gRPC server has words of its own in it */
+
+    p = ngx_registry_text_clean(probe->text, sizeof(probe->text), &raw);
 
     probe->decided = 1;
     probe->result = result;
@@ -470,6 +250,12 @@ ngx_registry_probe_end(ngx_event_t *ev)
 {
     ngx_registry_probe_t *probe = ev->data;
 
+    if (!probe->decided && probe->received) {
+        probe->ended = 1;
+        probe->late = 1;
+        probe->parse(probe);
+    }
+
     ngx_registry_probe_decide(probe, NGX_DECLINED, 0, "no answer within %M ms",
                               probe->check->timeout);
 
@@ -482,27 +268,10 @@ ngx_registry_probe_end(ngx_event_t *ev)
 void
 ngx_registry_probe_cancel(ngx_registry_probe_t *probe)
 {
-    ngx_connection_t  *c;
-
-    c = probe->peer.connection;
-
-    if (c) {
-
-#if (NGX_SSL)
-
-        if (c->ssl) {
-            c->ssl->no_wait_shutdown = 1;
-            c->ssl->no_send_shutdown = 1;
-
-            (void) ngx_ssl_shutdown(c);
-        }
-
-#endif
-
-        ngx_close_connection(c);
-    }
+    ngx_registry_probe_disconnect(probe);
 
     ngx_registry_timer_stop(&probe->end);
+    ngx_registry_buf_free(&probe->reply);
     ngx_destroy_pool(probe->pool);
     ngx_free(probe);
 }

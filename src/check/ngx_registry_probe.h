@@ -26,6 +26,11 @@ typedef void (*ngx_registry_probe_pt)(void *data, ngx_int_t result,
     ngx_str_t *cause);
 
 
+/* descriptors; libcurl has a pair of its own beside the socket */
+#define ngx_registry_probe_files(check)                                       \
+    ((ngx_uint_t) ((check)->type == NGX_REGISTRY_CHECK_GRPC ? 3 : 1))
+
+
 /* the handler is called later, unless this returns NULL */
 ngx_registry_probe_t *ngx_registry_probe_start(ngx_registry_check_t *check,
     ngx_registry_target_t *target, ngx_registry_probe_pt handler, void *data);

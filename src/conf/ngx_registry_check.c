@@ -17,6 +17,10 @@ static const char *ngx_registry_check_type(ngx_conf_t *cf, void *conf,
     void *field, ngx_str_t *value);
 static const char *ngx_registry_check_fail_open(ngx_conf_t *cf, void *conf,
     void *field, ngx_str_t *value);
+static const char *ngx_registry_check_flag(ngx_conf_t *cf, void *conf,
+    void *field, ngx_str_t *value);
+static const char *ngx_registry_check_string(ngx_conf_t *cf, void *conf,
+    void *field, ngx_str_t *value);
 static const char *ngx_registry_check_uri(ngx_conf_t *cf, void *conf,
     void *field, ngx_str_t *value);
 static const char *ngx_registry_check_host(ngx_conf_t *cf, void *conf,
@@ -29,6 +33,7 @@ static const char *ngx_registry_check_statuses(ngx_conf_t *cf, void *conf,
     void *field, ngx_str_t *value);
 static const char *ngx_registry_check_text(ngx_str_t *field, ngx_str_t *value,
     size_t max);
+static char *ngx_registry_check_misfit(ngx_registry_check_t *check);
 static char *ngx_registry_check_finish(ngx_conf_t *cf,
     ngx_registry_check_t *check);
 
@@ -51,7 +56,35 @@ static const ngx_registry_param_t  ngx_registry_check_params[] = {
     ngx_registry_check_param("timeout=", check_time, timeout),
     ngx_registry_check_param("passes=", check_count, passes),
     ngx_registry_check_param("fails=", check_count, fails),
+    ngx_registry_check_param("method=", check_method, method),
+    ngx_registry_check_param("header=", check_header, headers),
+    ngx_registry_check_param("service=", check_string, service),
+    ngx_registry_check_param("send=", check_bytes, send),
+    ngx_registry_check_param("expect=", check_expect, expect),
+    ngx_registry_check_param("ssl_verify", check_flag, tls.verify),
+    ngx_registry_check_param("ssl_name=", check_host, ssl_name),
+    ngx_registry_check_param("ssl_trusted_certificate=", check_string,
+                             tls.trusted_certificate.path),
+    ngx_registry_check_param("ssl_certificate=", check_string,
+                             tls.certificate.path),
+    ngx_registry_check_param("ssl_certificate_key=", check_string,
+                             tls.certificate_key.path),
     ngx_registry_null_param
+};
+
+
+static const struct {
+    const char  *name;
+    ngx_uint_t   type;
+    ngx_uint_t   ssl;
+} ngx_registry_check_types[] = {
+    { "tcp", NGX_REGISTRY_CHECK_TCP, 0 },
+    { "udp", NGX_REGISTRY_CHECK_UDP, 0 },
+    { "http", NGX_REGISTRY_CHECK_HTTP, 0 },
+    { "https", NGX_REGISTRY_CHECK_HTTP, 1 },
+    { "grpc", NGX_REGISTRY_CHECK_GRPC, 0 },
+    { "grpcs", NGX_REGISTRY_CHECK_GRPC, 1 },
+    { NULL, 0, 0 }
 };
 
 
@@ -106,11 +139,19 @@ ngx_registry_check_type(ngx_conf_t *cf, void *conf, void *field,
 {
     ngx_registry_check_t *check = conf;
 
-    check->ssl = (ngx_strcmp(value->data, "https") == 0);
-    check->http = (check->ssl || ngx_strcmp(value->data, "http") == 0);
+    ngx_uint_t  i;
 
-    return (check->http || ngx_strcmp(value->data, "tcp") == 0)
-           ? NULL : "it must be \"tcp\", \"http\" or \"https\"";
+    for (i = 0; ngx_registry_check_types[i].name; i++) {
+        if (ngx_strcmp(value->data, ngx_registry_check_types[i].name) == 0) {
+            check->type = ngx_registry_check_types[i].type;
+            check->ssl = ngx_registry_check_types[i].ssl;
+
+            return NULL;
+        }
+    }
+
+    return "it must be \"tcp\", \"udp\", \"http\", \"https\", \"grpc\" or "
+           "\"grpcs\"";
 }
 
 
@@ -123,6 +164,26 @@ ngx_registry_check_fail_open(ngx_conf_t *cf, void *conf, void *field,
     check->fail_open = 1;
 
     return NULL;
+}
+
+
+static const char *
+ngx_registry_check_flag(ngx_conf_t *cf, void *conf, void *field,
+    ngx_str_t *value)
+{
+    *(ngx_flag_t *) field = 1;
+
+    return NULL;
+}
+
+
+static const char *
+ngx_registry_check_string(ngx_conf_t *cf, void *conf, void *field,
+    ngx_str_t *value)
+{
+    *(ngx_str_t *) field = *value;
+
+    return value->len ? NULL : "it is empty";
 }
 
 
@@ -239,20 +300,71 @@ ngx_registry_check_statuses(ngx_conf_t *cf, void *conf, void *field,
 }
 
 
+/* what is wrong with the parameters for this type, or NULL */
+
+static char *
+ngx_registry_check_misfit(ngx_registry_check_t *check)
+{
+    ngx_uint_t  http, grpc;
+
+    http = (check->type == NGX_REGISTRY_CHECK_HTTP);
+    grpc = (check->type == NGX_REGISTRY_CHECK_GRPC);
+
+    if (!http
+        && (check->uri.len || check->has_status || check->method.len
+            || check->headers.len))
+    {
+        return "needs \"type=http\" or \"type=https\" for \"uri\", \"status\", "
+               "\"method\" and \"header\"";
+    }
+
+    if (!http && !grpc && check->host.len) {
+        return "needs \"type=http\", \"type=https\", \"type=grpc\" or "
+               "\"type=grpcs\" for \"host\"";
+    }
+
+    if (!grpc && check->service.len) {
+        return "needs \"type=grpc\" or \"type=grpcs\" for \"service\"";
+    }
+
+    if ((http || grpc) && check->send.len) {
+        return "needs \"type=tcp\" or \"type=udp\" for \"send\"";
+    }
+
+    if (grpc && check->expect.len) {
+        return "cannot have \"expect\" with gRPC";
+    }
+
+    if (check->expect.len && check->method.len
+        && ngx_strcmp(check->method.data, "HEAD") == 0)
+    {
+        return "cannot have \"expect\" with \"method=HEAD\"";
+    }
+
+    if (check->type == NGX_REGISTRY_CHECK_UDP
+        && (check->send.len == 0 || check->expect.len == 0))
+    {
+        return "needs \"send\" and \"expect\" for \"type=udp\"";
+    }
+
+    return NULL;
+}
+
+
 static char *
 ngx_registry_check_finish(ngx_conf_t *cf, ngx_registry_check_t *check)
 {
-#if (NGX_SSL)
-    ngx_pool_cleanup_t  *cln;
-#endif
+    char  *misfit;
 
-    static ngx_str_t     statuses = ngx_string("200-399");
+    static ngx_str_t  statuses = ngx_string("200-399");
 
-    if (!check->http
-        && (check->uri.len || check->host.len || check->has_status))
-    {
-        return "needs \"type=http\" or \"type=https\" for \"uri\", \"host\" "
-               "and \"status\"";
+    misfit = ngx_registry_check_misfit(check);
+    if (misfit) {
+        return misfit;
+    }
+
+    if (check->method.len == 0) {
+        ngx_str_set(&check->method, "GET");
     }
 
     if (check->uri.len == 0) {
@@ -263,35 +375,7 @@ ngx_registry_check_finish(ngx_conf_t *cf, ngx_registry_check_t *check)
         (void) ngx_registry_check_statuses(cf, check, NULL, &statuses);
     }
 
-    if (!check->ssl) {
-        return NGX_CONF_OK;
-    }
-
-#if (NGX_SSL)
-
-    cln = ngx_pool_cleanup_add(cf->pool, 0);
-    if (cln == NULL) {
-        return NGX_CONF_ERROR;
-    }
-
-    check->context.log = cf->log;
-
-    if (ngx_ssl_create(&check->context, NGX_SSL_TLSv1_2|NGX_SSL_TLSv1_3, NULL)
-        != NGX_OK)
-    {
-        return NGX_CONF_ERROR;
-    }
-
-    cln->handler = ngx_ssl_cleanup_ctx;
-    cln->data = &check->context;
-
-    return NGX_CONF_OK;
-
-#else
-
-    return "cannot have \"type=https\", as nginx was built without TLS";
-
-#endif
+    return ngx_registry_check_tls(cf, check);
 }
 
 

@@ -52,6 +52,7 @@ ngx_registry_health_judge(ngx_registry_mirror_t *mirror,
         ngx_registry_health_free(member);
 
         member->row->failing = 0;
+        member->row->cause_units = 0;
         member->unchecked = 0;
 
         return NGX_OK;
@@ -92,7 +93,7 @@ ngx_registry_target_get(ngx_registry_mirror_t *mirror,
     ngx_registry_member_t *member, ngx_registry_ip_t *ip)
 {
     uint64_t                   hash;
-    ngx_str_t                  host;
+    ngx_str_t                  host, cause;
     ngx_registry_row_t        *row;
     ngx_registry_target_t     *target;
     ngx_registry_hash_node_t  *node;
@@ -150,7 +151,27 @@ ngx_registry_target_get(ngx_registry_mirror_t *mirror,
 
     mirror->pending += (target->health == NGX_REGISTRY_UNCHECKED);
 
+    if (target->health == NGX_REGISTRY_FAILING) {
+        cause = ngx_registry_row_cause(row);
+        ngx_registry_target_set_cause(target, &cause);
+    }
+
     return target;
+}
+
+
+void
+ngx_registry_target_set_cause(ngx_registry_target_t *target, ngx_str_t *cause)
+{
+    ngx_free(target->cause.data);
+
+    target->cause.data = cause->len ? malloc(cause->len) : NULL;
+    target->cause.len = 0;
+
+    if (target->cause.data) {
+        ngx_memcpy(target->cause.data, cause->data, cause->len);
+        target->cause.len = cause->len;
+    }
 }
 
 
@@ -181,6 +202,7 @@ ngx_registry_health_apply(ngx_registry_member_t *member)
     }
 
     row->failing = (n == 0);
+    row->cause_units = 0;
 
     if (n) {
         ngx_memmove(&ips[n], &ips[row->nips],
@@ -188,6 +210,13 @@ ngx_registry_health_apply(ngx_registry_member_t *member)
 
         row->nips = (u_char) n;
         member->unchecked = 0;
+
+        return;
+    }
+
+    for (i = 0; i < member->nuses && member->row->cause_units == 0; i++) {
+        member->row = ngx_registry_row_set_cause(member->row,
+                                               &member->uses[i].target->cause);
     }
 }
 
@@ -235,6 +264,7 @@ ngx_registry_uses_free(ngx_registry_use_t *uses, ngx_uint_t n)
             mirror->hooks->target_removed(target);
 
             ngx_registry_hash_remove(&mirror->targets, &target->node);
+            ngx_free(target->cause.data);
             ngx_free(target);
         }
     }

@@ -129,6 +129,7 @@ typedef struct {
     ngx_registry_mirror_t      *mirror;
     ngx_queue_t                 uses;
     ngx_str_t                   host;
+    ngx_str_t                   cause;      /* of its last failure */
     ngx_registry_ip_t           ip;
     in_port_t                   port;
     unsigned                    named:1;
@@ -365,6 +366,10 @@ ngx_int_t ngx_registry_mirror_resolved(ngx_registry_mirror_t *mirror,
 
 void ngx_registry_mirror_checked(ngx_registry_target_t *target,
     ngx_uint_t health);
+
+/* keeps a copy, for the rows to get when it is next "checked" as failing */
+void ngx_registry_target_set_cause(ngx_registry_target_t *target,
+    ngx_str_t *cause);
 
 /* on NGX_ERROR, the members that it could not judge wait for the next call */
 ngx_int_t ngx_registry_mirror_settle(ngx_registry_mirror_t *mirror);

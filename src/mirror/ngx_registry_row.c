@@ -36,6 +36,7 @@ ngx_registry_row_create(ngx_registry_row_t *head, ngx_registry_ip_t *ips,
     row->key_len = (uint16_t) key->len;
     row->host_len = (u_char) host->len;
     row->meta_len = (uint16_t) meta->len;
+    row->cause_units = 0;
 
     p = ngx_registry_row_append((u_char *) (row + 1), ips, size);
     p = ngx_registry_row_append(p, key->data, key->len);
@@ -50,6 +51,49 @@ static u_char *
 ngx_registry_row_append(u_char *p, const void *data, size_t len)
 {
     return len ? ngx_cpymem(p, data, len) : p;
+}
+
+
+ngx_str_t
+ngx_registry_row_cause(ngx_registry_row_t *row)
+{
+    ngx_str_t  s;
+
+    s.data = (u_char *) (row + 1) + ngx_registry_row_parts_size(row);
+    s.len = strnlen((char *) s.data,
+                    (size_t) row->cause_units * NGX_REGISTRY_CAUSE_UNIT);
+
+    return s;
+}
+
+
+ngx_registry_row_t *
+ngx_registry_row_set_cause(ngx_registry_row_t *row, ngx_str_t *cause)
+{
+    size_t               len, start, room;
+    ngx_registry_row_t  *grown;
+
+    row->cause_units = 0;
+
+    if (cause->len == 0) {
+        return row;
+    }
+
+    len = ngx_min(cause->len, (size_t) NGX_REGISTRY_MAX_CAUSE);
+    room = ngx_align(len, (size_t) NGX_REGISTRY_CAUSE_UNIT);
+    start = ngx_registry_row_size(row);
+
+    grown = realloc(row, start + room);
+    if (grown == NULL) {
+        return row;
+    }
+
+    ngx_memzero((u_char *) grown + start, room);
+    ngx_memcpy((u_char *) grown + start, cause->data, len);
+
+    grown->cause_units = room / NGX_REGISTRY_CAUSE_UNIT;
+
+    return grown;
 }
 
 
@@ -207,6 +251,7 @@ ngx_registry_row_equal(ngx_registry_row_t *a, ngx_registry_row_t *b)
            && a->lease == b->lease
            && a->sibling == b->sibling
            && a->failing == b->failing
+           && a->cause_units == b->cause_units
            && ngx_memcmp(ngx_registry_row_ips(a), ngx_registry_row_ips(b),
                          ngx_registry_row_size(a) - sizeof(ngx_registry_row_t))
               == 0;

@@ -18,19 +18,25 @@
 #define NGX_REGISTRY_LEASE_NEW    1  /* not counted */
 #define NGX_REGISTRY_LEASE_ENDED  2  /* counted as gone, but not to be held */
 
+/* a cause is padded with zeros to whole units, which three bits can count */
+#define NGX_REGISTRY_CAUSE_UNIT   32
+#define NGX_REGISTRY_MAX_CAUSE    (7 * NGX_REGISTRY_CAUSE_UNIT)
+
 /* "[host]:port" */
 #define NGX_REGISTRY_ADDRESS_LEN  (NGX_REGISTRY_MAX_HOST + sizeof("[]:65535"))
 
 #define NGX_REGISTRY_MAX_ROW                                                  \
     (sizeof(ngx_registry_row_t)                                               \
      + NGX_REGISTRY_MAX_IPS * sizeof(ngx_registry_ip_t)                       \
-     + NGX_REGISTRY_MAX_KEY + NGX_REGISTRY_MAX_HOST + NGX_REGISTRY_MAX_META)
+     + NGX_REGISTRY_MAX_KEY + NGX_REGISTRY_MAX_HOST + NGX_REGISTRY_MAX_META   \
+     + NGX_REGISTRY_MAX_CAUSE)
 
 
 /*
  * One address of one entry, with its verdict.  A row holds no pointers, so
  * the same bytes serve in the watcher, in shared memory and in workers.
- * The IP addresses, the key, the host and the metadata follow it.
+ * The IP addresses, the key, the host and the metadata follow it, and then
+ * the cause of a failed check.
  */
 
 typedef struct {
@@ -76,6 +82,7 @@ typedef struct {
     unsigned     lease:2;
     unsigned     sibling:1;      /* from "members", beside a leader's key */
     unsigned     failing:1;      /* none of its addresses passes its check */
+    unsigned     cause_units:3;
 } ngx_registry_row_t;
 
 
@@ -87,9 +94,14 @@ typedef struct {
 /* such a row is kept only in case it should be held, and is shown nowhere */
 #define ngx_registry_row_dormant(row)  ((row)->missing && !(row)->held)
 
+/* of what follows it, but for the cause */
+#define ngx_registry_row_parts_size(row)                                      \
+    ((row)->nips * sizeof(ngx_registry_ip_t) + (row)->key_len                 \
+     + (row)->host_len + (row)->meta_len)
+
 #define ngx_registry_row_size(row)                                            \
-    (sizeof(ngx_registry_row_t) + (row)->nips * sizeof(ngx_registry_ip_t)     \
-     + (row)->key_len + (row)->host_len + (row)->meta_len)
+    (sizeof(ngx_registry_row_t) + ngx_registry_row_parts_size(row)            \
+     + (size_t) (row)->cause_units * NGX_REGISTRY_CAUSE_UNIT)
 
 
 /* the key is raw: write it out with ngx_registry_text_redact() */
@@ -146,6 +158,13 @@ ngx_registry_row_service(ngx_registry_row_t *row)
 ngx_registry_row_t *ngx_registry_row_create(ngx_registry_row_t *head,
     ngx_registry_ip_t *ips, ngx_uint_t nips, ngx_str_t *key, ngx_str_t *host,
     ngx_str_t *meta);
+
+/* why it fails its check; empty if that is not known */
+ngx_str_t ngx_registry_row_cause(ngx_registry_row_t *row);
+
+/* returns the heap row, which may have moved; without memory it has no cause */
+ngx_registry_row_t *ngx_registry_row_set_cause(ngx_registry_row_t *row,
+    ngx_str_t *cause);
 
 /*
  * Writes "host:port", or the host alone if there is no port, and returns

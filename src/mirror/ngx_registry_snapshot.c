@@ -266,7 +266,7 @@ ngx_registry_snapshot_put_row(ngx_registry_buf_t *out, ngx_registry_row_t *row,
 
     (void) ngx_registry_buf_append(out, head, p - head);
     (void) ngx_registry_buf_append(out, ngx_registry_row_ips(parts),
-                      ngx_registry_row_size(row) - sizeof(ngx_registry_row_t));
+                                   ngx_registry_row_parts_size(row));
 }
 
 

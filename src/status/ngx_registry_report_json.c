@@ -27,6 +27,8 @@ static void ngx_registry_emit_watch(ngx_registry_report_t *rp,
     ngx_registry_report_watch_t *w);
 static ngx_int_t ngx_registry_emit_members(ngx_registry_report_t *rp);
 static ngx_int_t ngx_registry_emit_excluded(ngx_registry_report_t *rp);
+static void ngx_registry_emit_cause(ngx_registry_report_t *rp,
+    ngx_registry_report_entry_t *entry);
 static void ngx_registry_emit_entry(ngx_registry_report_t *rp,
     ngx_registry_report_entry_t *entry);
 static void ngx_registry_emit_member(ngx_registry_report_t *rp,
@@ -303,11 +305,33 @@ ngx_registry_emit_excluded(ngx_registry_report_t *rp)
     } else if (rp->entry->reason != NGX_REGISTRY_ADMITTED) {
         ngx_registry_emit_entry(rp, rp->entry);
         ngx_registry_emit_resolved(rp, rp->entry, "static_down", 0);
+        ngx_registry_emit_cause(rp, rp->entry);
         ngx_registry_report_printf(rp, ", \"reason\": \"%V\"}",
                                 &ngx_registry_reason_names[rp->entry->reason]);
     }
 
     return NGX_OK;
+}
+
+
+static void
+ngx_registry_emit_cause(ngx_registry_report_t *rp,
+    ngx_registry_report_entry_t *entry)
+{
+    ngx_str_t  cause;
+
+    if (entry->reason != NGX_REGISTRY_CHECK_FAILED) {
+        return;
+    }
+
+    cause = ngx_registry_row_cause(&entry->row);
+
+    if (cause.len == 0) {
+        ngx_str_set(&cause, "not checked yet");
+    }
+
+    ngx_registry_report_literal(rp, ", \"cause\": ");
+    ngx_registry_emit_string(rp, &cause);
 }
 
 

@@ -49,6 +49,8 @@ static void ngx_registry_checker_result(void *data, ngx_int_t result,
     ngx_str_t *cause);
 static void ngx_registry_checker_weigh(ngx_registry_patient_t *patient,
     ngx_uint_t health, ngx_str_t *cause);
+static void ngx_registry_checker_tell(ngx_registry_patient_t *patient,
+    ngx_uint_t health, ngx_str_t *cause);
 static void ngx_registry_checker_schedule(ngx_registry_patient_t *patient);
 
 
@@ -60,9 +62,19 @@ static ngx_registry_checker_t  ngx_registry_checker;
 static void
 ngx_registry_checker_init(ngx_registry_checker_t *checker)
 {
-    ngx_uint_t  i, each, common, reserved;
+    ngx_uint_t             i, files, each, common, reserved;
+    ngx_registry_check_t  *check;
 
-    each = ngx_max(ngx_registry_budget_size() / 4, 1);
+    files = 1;
+
+    for (check = ngx_registry_get_conf(ngx_cycle)->checks;
+         check;
+         check = check->next)
+    {
+        files = ngx_max(files, ngx_registry_probe_files(check));
+    }
+
+    each = ngx_max(ngx_registry_budget_size() / 4 / files, 1);
 
     common = ngx_min(each - each / 4, NGX_REGISTRY_PROBES_COMMON);
     reserved = ngx_min(each - common, NGX_REGISTRY_PROBES_RESERVED);
@@ -259,6 +271,13 @@ ngx_registry_checker_weigh(ngx_registry_patient_t *patient, ngx_uint_t health,
 
     if (health == target->health) {
         patient->run = 0;
+
+        if (health == NGX_REGISTRY_FAILING
+            && !ngx_registry_str_eq(cause, &target->cause))
+        {
+            ngx_registry_checker_tell(patient, health, cause);
+        }
+
         return;
     }
 
@@ -283,9 +302,21 @@ ngx_registry_checker_weigh(ngx_registry_patient_t *patient, ngx_uint_t health,
                                cause);
     }
 
-    (void) ngx_registry_watch_edit(wctx);
+    ngx_registry_checker_tell(patient, health, cause);
+}
 
-    ngx_registry_mirror_checked(target, health);
+
+static void
+ngx_registry_checker_tell(ngx_registry_patient_t *patient, ngx_uint_t health,
+    ngx_str_t *cause)
+{
+    (void) ngx_registry_watch_edit(ngx_registry_patient_watch(patient));
+
+    if (health == NGX_REGISTRY_FAILING) {
+        ngx_registry_target_set_cause(patient->target, cause);
+    }
+
+    ngx_registry_mirror_checked(patient->target, health);
 }
 
 

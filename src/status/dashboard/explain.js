@@ -90,7 +90,13 @@ function details(entry) {
 }
 
 /** @param {Entry} entry An exclusion. @returns {[Tone, string]} */
-function reasonOf({key, reason = ''}) {
+function reasonOf({key, reason = '', cause}) {
+    if (cause) {
+        const [tone, words] = REASONS[reason];
+
+        return [tone, `${words} Cause: ${cause}.`];
+    }
+
     return reason === 'no_address' && key.endsWith('/leader')
         ? ['idle', 'It gives the leader by name, not by address.']
         : REASONS[reason];

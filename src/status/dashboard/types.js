@@ -9,6 +9,7 @@
  * @property {string} key
  * @property {string | null} address
  * @property {string} [reason]
+ * @property {string} [cause]
  * @property {string} [state]
  * @property {string} [service]
  * @property {string[]} [resolved]

@@ -155,6 +155,9 @@ sub _of_watches ($self) {
         'the balancer'   => { beside => 'least_conn; keepalive 4;' },
         registry_subset  => { beside => 'registry_subset zone east strict;' },
         registry_check   => { beside => 'registry_check type=http;' },
+        'a check of the body' => {
+            beside => 'registry_check type=http header=X-Check:1 expect=~.;',
+        },
         'the path, under registry_check' => {
             path   => '/other',
             watch  => 'hold=healthy',
