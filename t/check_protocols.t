@@ -276,6 +276,31 @@ scenario 'the cause follows the failure' => sub {
     eventually verdict($nginx, 'u0'), 'passes', 'it recovers';
 };
 
+scenario 'a snapshot opens though its members had causes' => sub {
+    my $own  = etcd();
+    my $live = backends(1)->address;
+
+    $own->put('/api/a', dead());
+
+    my $nginx = nginx(
+        main => 'registry main etcd { server ' . $own->url . '; }',
+        http => 'upstream api { registry_watch main /api;'
+            . ' registry_check interval=100ms timeout=10s; }',
+    );
+
+    eventually verdict($nginx, 'api'), qr/refused/, 'one fails';
+
+    $own->put('/api/b', $live);
+    $nginx->members_are('api', [$live], 'one passes');
+
+    $own->crash;
+    $nginx->restart;
+
+    $nginx->members_are('api', [$live], 'and is restored');
+    eventually sub { $nginx->upstream('api')->{excluded}[0]{cause} },
+        qr/refused/, 'the other has its cause again';
+};
+
 scenario 'mistakes' => sub {
     my $nginx = nginx(start => 0, main => $main);
     my $trust = 'ssl_verify ssl_trusted_certificate';
