@@ -11,7 +11,7 @@
 #include <announce/ngx_registry_announce.h>
 #include <conf/ngx_registry_check.h>
 #include <module/ngx_registry_module.h>
-#include <upstream/ngx_registry_balancer.h>
+#include <upstream/ngx_registry_peer.h>
 
 
 typedef struct {
@@ -172,10 +172,11 @@ ngx_http_registry_init_peer(ngx_http_request_t *r,
         return NGX_ERROR;
     }
 
+    rq->data = r->upstream;
+    rq->pc->free = ngx_http_registry_free_peer;
+
     if (b->native.keepalive) {
-        rq->data = r->upstream;
         rq->pc->get = ngx_http_registry_get_peer;
-        rq->pc->free = ngx_http_registry_free_peer;
     }
 
     if (b->native.method->key == NGX_REGISTRY_KEY_CLIENT) {
@@ -267,7 +268,14 @@ ngx_http_registry_free_peer(ngx_peer_connection_t *pc, void *data,
 
     u = rq->data;
 
-    if (u->keepalive && u->request_body_sent && !(state & NGX_PEER_FAILED)) {
+    if (u->state->header_time != (ngx_msec_t) -1 && rq->peer->counts) {
+        ngx_registry_stats_answered(rq->peer->counts, u->headers_in.status_n,
+                                    u->state->header_time);
+    }
+
+    if (rq->balancer->native.keepalive && u->keepalive && u->request_body_sent
+        && !(state & NGX_PEER_FAILED))
+    {
         ngx_registry_keepalive_keep(rq, u->conf);
     }
 

@@ -11,7 +11,7 @@
 #include <announce/ngx_registry_announce.h>
 #include <conf/ngx_registry_check.h>
 #include <module/ngx_registry_module.h>
-#include <upstream/ngx_registry_balancer.h>
+#include <upstream/ngx_registry_peer.h>
 
 
 typedef struct {
@@ -26,6 +26,8 @@ static ngx_int_t ngx_stream_registry_ask(ngx_stream_session_t *s,
     ngx_registry_request_t *rq);
 static void ngx_stream_registry_notify_peer(ngx_peer_connection_t *pc,
     void *data, ngx_uint_t type);
+static void ngx_stream_registry_free_peer(ngx_peer_connection_t *pc, void *data,
+    ngx_uint_t state);
 
 static ngx_registry_request_t *ngx_stream_registry_request(
     ngx_stream_session_t *s);
@@ -170,6 +172,7 @@ ngx_stream_registry_init_peer(ngx_stream_session_t *s,
 
     rq->data = s->connection;
     rq->pc->notify = ngx_stream_registry_notify_peer;
+    rq->pc->free = ngx_stream_registry_free_peer;
 
     if (b->native.key
         && ngx_stream_complex_value(s, b->native.key, &rq->key) != NGX_OK)
@@ -222,6 +225,26 @@ ngx_stream_registry_notify_peer(ngx_peer_connection_t *pc, void *data,
     {
         ngx_registry_request_passed(data);
     }
+}
+
+
+static void
+ngx_stream_registry_free_peer(ngx_peer_connection_t *pc, void *data,
+    ngx_uint_t state)
+{
+    ngx_registry_request_t  *rq = data;
+
+    ngx_msec_t              time;
+    ngx_stream_upstream_t  *u;
+
+    u = ngx_registry_container(pc, ngx_stream_upstream_t, peer);
+    time = u->state->first_byte_time;
+
+    if (time != (ngx_msec_t) -1 && rq->peer->counts) {
+        ngx_registry_stats_answered(rq->peer->counts, 0, time);
+    }
+
+    ngx_registry_request_free(pc, rq, state);
 }
 
 

@@ -188,7 +188,7 @@ ngx_registry_stats_get(ngx_registry_upstream_t *upstream,
 {
     uint64_t                  id;
     ngx_str_t                 service;
-    ngx_uint_t                i;
+    ngx_uint_t                i, k;
     ngx_slab_pool_t          *pool;
     ngx_registry_counts_t    *counts;
     ngx_registry_balancer_t  *b;
@@ -212,6 +212,11 @@ ngx_registry_stats_get(ngx_registry_upstream_t *upstream,
             stats->requests += counts->requests;
             stats->failures += counts->failures;
             stats->active += counts->state.conns;
+            stats->latency = ngx_max(stats->latency, counts->latency);
+
+            for (k = 0; k < NGX_REGISTRY_STATS_CLASSES; k++) {
+                stats->responses[k] += counts->responses[k];
+            }
         }
 
         ngx_shmtx_unlock(&pool->mutex);

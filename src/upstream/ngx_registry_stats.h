@@ -19,10 +19,18 @@
  */
 
 
+/* of HTTP statuses, 1xx to 5xx */
+#define NGX_REGISTRY_STATS_CLASSES  5
+
+
 typedef struct {
     uint64_t                    requests;   /* attempts, or sessions */
     uint64_t                    failures;
     ngx_uint_t                  active;
+    uint64_t                    responses[NGX_REGISTRY_STATS_CLASSES];
+
+    /* the smoothed time to first byte in microseconds; 0 before any answer */
+    ngx_uint_t                  latency;
 } ngx_registry_stats_t;
 
 
@@ -35,6 +43,8 @@ struct ngx_registry_counts_s {
     ngx_registry_peer_state_t   state;
     ngx_atomic_t                requests;
     ngx_atomic_t                failures;
+    ngx_atomic_t                responses[NGX_REGISTRY_STATS_CLASSES];
+    ngx_atomic_t                latency;
 
     /*
      * For each worker: 0 if it has no such peer, else 1 and its part of
@@ -46,7 +56,8 @@ struct ngx_registry_counts_s {
 
 /*
  * For the status page, in a worker: the sums over the addresses of a row of
- * one of the upstream's watches.  All are zero if it has no peer.
+ * one of the upstream's watches.  All are zero if it has no peer.  The latency
+ * is that of the slowest address.
  */
 void ngx_registry_stats_get(ngx_registry_upstream_t *upstream,
     ngx_registry_row_t *row, ngx_registry_stats_t *stats);
@@ -66,6 +77,27 @@ ngx_registry_counts_t *ngx_registry_stats_hold(ngx_shm_zone_t *zone,
     uint64_t id);
 void ngx_registry_stats_release(ngx_shm_zone_t *zone,
     ngx_registry_counts_t *counts);
+
+
+/* the status is 0 in stream; of two workers at once, one's time may be lost */
+
+static ngx_inline void
+ngx_registry_stats_answered(ngx_registry_counts_t *counts, ngx_uint_t status,
+    ngx_msec_t time)
+{
+    ngx_uint_t  class, sample, latency;
+
+    class = status / 100 - 1;
+
+    if (class < NGX_REGISTRY_STATS_CLASSES) {
+        (void) ngx_atomic_fetch_add(&counts->responses[class], 1);
+    }
+
+    sample = time * 1000 + 1;
+    latency = counts->latency;
+
+    counts->latency = latency ? (7 * latency + sample) / 8 : sample;
+}
 
 
 #endif /* _NGX_REGISTRY_STATS_H_INCLUDED_ */
