@@ -5,6 +5,7 @@
 
 
 #include <announce/ngx_registry_announce.h>
+#include <conf/ngx_registry_logging.h>
 #include <module/ngx_registry_module.h>
 
 
@@ -33,6 +34,13 @@ static ngx_command_t  ngx_registry_commands[] = {
     { ngx_string("registry_state_path"),
       NGX_MAIN_CONF|NGX_DIRECT_CONF|NGX_CONF_TAKE1,
       ngx_registry_state_path,
+      0,
+      0,
+      NULL },
+
+    { ngx_string("registry_log"),
+      NGX_MAIN_CONF|NGX_DIRECT_CONF|NGX_CONF_1MORE,
+      ngx_registry_add_log,
       0,
       0,
       NULL },
@@ -243,6 +251,10 @@ ngx_registry_add_state_path(ngx_cycle_t *cycle, ngx_registry_conf_t *rcf)
 static ngx_int_t
 ngx_registry_init_module(ngx_cycle_t *cycle)
 {
+    if (ngx_registry_log_init(cycle) != NGX_OK) {
+        return NGX_ERROR;
+    }
+
     if (ngx_registry_get_conf(cycle)->registries.nelts == 0) {
         return NGX_OK;
     }

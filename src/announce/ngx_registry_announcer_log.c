@@ -21,8 +21,9 @@ static ngx_int_t ngx_registry_announcer_leader_address(void *data,
 void
 ngx_registry_announcer_record_locked(ngx_registry_announcer_t *ann)
 {
-    ngx_registry_publisher_t  *pub;
+    ngx_registry_quoted_t      key;
     ngx_registry_ledger_t     *ledger;
+    ngx_registry_publisher_t  *pub;
 
     pub = &ann->pub;
     ledger = ann->round.ledger;
@@ -59,7 +60,7 @@ ngx_registry_announcer_record_locked(ngx_registry_announcer_t *ann)
 
     case NGX_REGISTRY_OP_REMOVE:
         ngx_registry_announcer_log(ann, NGX_LOG_NOTICE, "withdrew \"%V\"",
-                                   &pub->subject.key);
+                                   ngx_registry_quote(&key, &pub->subject.key));
         break;
 
     case NGX_REGISTRY_OP_END:
@@ -80,6 +81,7 @@ ngx_registry_announcer_refusal_locked(ngx_registry_announcer_t *ann)
     ngx_uint_t               index;
     ngx_registry_op_e        op;
     ngx_registry_error_t     text, *cause;
+    ngx_registry_quoted_t    path;
     ngx_registry_subject_t  *subject;
 
     op = ann->round.op;
@@ -103,7 +105,8 @@ ngx_registry_announcer_refusal_locked(ngx_registry_announcer_t *ann)
                                     op == NGX_REGISTRY_OP_READ ? "read"
                                     : op == NGX_REGISTRY_OP_CREATE ? "create"
                                                                    : "remove",
-                                    &subject->path, cause->len, cause->text);
+                                    ngx_registry_quote(&path, &subject->path),
+                                    cause->len, cause->text);
     }
 
     ann->troubled = 1;
@@ -121,8 +124,9 @@ ngx_registry_announcer_refusal_locked(ngx_registry_announcer_t *ann)
 static void
 ngx_registry_announcer_sighting_locked(ngx_registry_announcer_t *ann)
 {
-    ngx_str_t            *key;
-    ngx_registry_post_t  *post;
+    ngx_str_t              *key, old;
+    ngx_registry_post_t    *post;
+    ngx_registry_quoted_t   quoted;
 
     post = ann->round.post;
     key = &ann->pub.subject.key;
@@ -135,8 +139,11 @@ ngx_registry_announcer_sighting_locked(ngx_registry_announcer_t *ann)
 
     case NGX_REGISTRY_ABSENT:
         if (post->deadline) {
-            ngx_registry_announcer_log(ann, NGX_LOG_WARN, "lost \"%*s\"",
-                                       post->key.len, post->key.text);
+            old.data = post->key.text;
+            old.len = post->key.len;
+
+            ngx_registry_announcer_log(ann, NGX_LOG_WARN, "lost \"%V\"",
+                                       ngx_registry_quote(&quoted, &old));
         }
 
         break;
@@ -151,7 +158,7 @@ ngx_registry_announcer_sighting_locked(ngx_registry_announcer_t *ann)
 
         ngx_registry_announcer_log(ann, NGX_LOG_WARN,
                                    "\"%V\" is not this session's, and is left "
-                                   "alone", key);
+                                   "alone", ngx_registry_quote(&quoted, key));
 
         /* an announcement has another key by the next round */
 
@@ -161,7 +168,7 @@ ngx_registry_announcer_sighting_locked(ngx_registry_announcer_t *ann)
     default:
         if (post->deadline == 0) {
             ngx_registry_announcer_log(ann, NGX_LOG_NOTICE, "registered \"%V\"",
-                                       key);
+                                       ngx_registry_quote(&quoted, key));
         }
 
         ngx_registry_note_write_locked(&post->key, key->data, key->len);

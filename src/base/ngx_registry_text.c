@@ -14,10 +14,13 @@ typedef struct {
     u_char      *pos;
     u_char      *end;
     u_char      *mark;    /* the last boundary with room for "..." after it */
-    ngx_uint_t   cut;     /* unsigned  cut:1; */
+    unsigned     cut:1;
+    unsigned     quoted:1;
 } ngx_registry_text_out_t;
 
 
+static u_char *ngx_registry_text_conceal(u_char *dst, size_t size,
+    ngx_str_t *src, ngx_uint_t quoted);
 static ngx_uint_t ngx_registry_text_suspect(ngx_str_t *text);
 static size_t ngx_registry_text_printable(u_char *p, u_char *last);
 static void ngx_registry_text_put(ngx_registry_text_out_t *out, const void *p,
@@ -59,7 +62,7 @@ static const ngx_str_t  ngx_registry_text_secrets[] = {
 u_char *
 ngx_registry_text_clean(u_char *dst, size_t size, ngx_str_t *src)
 {
-    ngx_registry_text_out_t  out = { dst, dst + size, dst, 0 };
+    ngx_registry_text_out_t  out = { dst, dst + size, dst, 0, 0 };
 
     if (src->len) {
         ngx_registry_text_copy(&out, src->data, src->data + src->len);
@@ -72,18 +75,39 @@ ngx_registry_text_clean(u_char *dst, size_t size, ngx_str_t *src)
 u_char *
 ngx_registry_text_redact(u_char *dst, size_t size, ngx_str_t *src)
 {
+    return ngx_registry_text_conceal(dst, size, src, 0);
+}
+
+
+u_char *
+ngx_registry_text_quotable(u_char *dst, size_t size, ngx_str_t *src)
+{
+    return ngx_registry_text_conceal(dst, size, src, 1);
+}
+
+
+static u_char *
+ngx_registry_text_conceal(u_char *dst, size_t size, ngx_str_t *src,
+    ngx_uint_t quoted)
+{
     u_char                   c, *p, *at, *last, *from, *end;
     uint32_t                 recent;
     ngx_str_t                name;
     ngx_uint_t               encoded;
-    ngx_registry_text_out_t  out = { dst, dst + size, dst, 0 };
+    ngx_registry_text_out_t  out = { dst, dst + size, dst, 0, quoted };
 
-    if (!ngx_registry_text_suspect(src)) {
-        return ngx_registry_text_clean(dst, size, src);
+    if (src->len == 0) {
+        return dst;
     }
 
     p = src->data;
     last = p + src->len;
+
+    if (!ngx_registry_text_suspect(src)) {
+        ngx_registry_text_copy(&out, p, last);
+        return ngx_registry_text_finish(&out);
+    }
+
     from = p;
     name.data = p;
     recent = 0;
@@ -358,13 +382,17 @@ ngx_registry_text_copy(ngx_registry_text_out_t *out, u_char *p, u_char *last)
 
     while (p < last && !out->cut) {
 
-        if (*p >= 0x20 && *p < 0x7f && out->end - out->pos > 3) {
+        if (out->quoted && (*p == '"' || *p == '\\')) {
+            n = 0;
+
+        } else if (*p >= 0x20 && *p < 0x7f && out->end - out->pos > 3) {
             *out->pos++ = *p++;
             out->mark = out->pos;
             continue;
-        }
 
-        n = ngx_registry_text_printable(p, last);
+        } else {
+            n = ngx_registry_text_printable(p, last);
+        }
 
         if (n) {
             ngx_registry_text_put(out, p, n);

@@ -28,6 +28,9 @@ u_char *ngx_registry_text_clean(u_char *dst, size_t size, ngx_str_t *src);
  */
 u_char *ngx_registry_text_redact(u_char *dst, size_t size, ngx_str_t *src);
 
+/* as the last, and quotes and backslashes become "\xNN" too: for the log */
+u_char *ngx_registry_text_quotable(u_char *dst, size_t size, ngx_str_t *src);
+
 /* appends src, whatever its bytes, as a valid JSON string with its quotes */
 ngx_int_t ngx_registry_text_json(ngx_registry_buf_t *b, ngx_str_t *src);
 

@@ -151,6 +151,9 @@ typedef struct {
     ngx_uint_t                     prefer_min;
     ngx_str_t                      select;
 
+    /* the watcher's: its members that serve, as of the last batch */
+    ngx_uint_t                     serving;
+
     unsigned                       backup:1;   /* "up" members are "backup" */
     unsigned                       drop:1;     /* disconnected=drop */
     unsigned                       keep:1;     /* disconnected=keep is given */
@@ -164,6 +167,9 @@ struct ngx_registry_upstream_s {
     ngx_array_t                    watches;    /* ngx_registry_watch_t * */
     ngx_registry_check_t          *check;
     void                          *data;       /* for src/upstream */
+
+    unsigned                       has_static:1;  /* that is not "down" */
+    unsigned                       served:1;   /* the watcher's: by members */
 };
 
 
@@ -175,6 +181,9 @@ typedef struct {
 
     ngx_str_t                      state_path; /* empty: no snapshots */
     ngx_registry_place_t           state_place;
+
+    ngx_log_t                     *own_log;    /* "registry_log", or NULL */
+    ngx_log_t                     *log;        /* that and the error log */
 } ngx_registry_conf_t;
 
 

@@ -170,6 +170,7 @@ struct ngx_registry_member_s {
     u_char                      told_state;
 
     unsigned                    unwritten:1;   /* the owner's */
+    unsigned                    serves:1;      /* likewise */
     unsigned                    touched:1;
     unsigned                    told:1;
     unsigned                    founder:1;  /* of the first listing */

@@ -67,7 +67,7 @@ ngx_registry_hand_over(ngx_cycle_t *cycle)
     for (i = 0; i < rcf->upstreams.nelts; i++) {
         if (ngx_registry_handover_upstream(cycle, old, upstreams[i]) != NGX_OK)
         {
-            ngx_log_error(NGX_LOG_CRIT, cycle->log, 0,
+            ngx_log_error(NGX_LOG_CRIT, rcf->log, 0,
                           "no memory to keep the members of upstream \"%V\" "
                           "through the reload", &upstreams[i]->name);
         }

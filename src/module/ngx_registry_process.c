@@ -80,7 +80,7 @@ ngx_registry_watcher_manage(void *data)
         || atexit(ngx_registry_watcher_stop) != 0
         || ngx_registry_watcher_start(data) != NGX_OK)
     {
-        ngx_log_error(NGX_LOG_ALERT, ngx_cycle->log, 0,
+        ngx_log_error(NGX_LOG_ALERT, ngx_registry_log(), 0,
                       "registry watcher could not start");
 
         /* the master respawns it at once */

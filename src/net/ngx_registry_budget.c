@@ -4,6 +4,7 @@
  */
 
 
+#include <conf/ngx_registry_logging.h>
 #include <net/ngx_registry_budget.h>
 
 #include <ngx_event.h>
@@ -209,7 +210,7 @@ ngx_registry_budget_refuse(u_char *cause)
         budget->was_logged = 1;
         budget->logged = ngx_current_msec;
 
-        ngx_log_error(NGX_LOG_CRIT, ngx_cycle->log, 0,
+        ngx_log_error(NGX_LOG_CRIT, ngx_registry_log(), 0,
                       "registry watcher is out of connections: %s", cause);
     }
 

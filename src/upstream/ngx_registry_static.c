@@ -75,6 +75,8 @@ ngx_registry_balancer_add_static(ngx_conf_t *cf, ngx_registry_balancer_t *b,
         *slot = peer;
     }
 
+    b->upstream->has_static |= !server->down;
+
     if (server->down && server->down != NGX_REGISTRY_NATIVE_DRAIN) {
         return ngx_registry_static_take_out(cf, b, server);
     }

@@ -4,6 +4,7 @@
  */
 
 
+#include <conf/ngx_registry_logging.h>
 #include <upstream/ngx_registry_balancer.h>
 #include <upstream/ngx_registry_stats.h>
 
@@ -156,7 +157,7 @@ ngx_registry_stats_hold(ngx_shm_zone_t *zone, uint64_t id)
     ngx_shmtx_unlock(&pool->mutex);
 
     if (counts == NULL && !was_full) {
-        ngx_log_error(NGX_LOG_WARN, ngx_cycle->log, 0,
+        ngx_log_error(NGX_LOG_WARN, ngx_registry_log(), 0,
                       "registry traffic zone is full, further members "
                       "are counted by each worker alone");
     }

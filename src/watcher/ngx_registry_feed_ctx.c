@@ -333,12 +333,12 @@ ngx_registry_feed_check(ngx_registry_feed_t *feed, const char *error)
 void ngx_cdecl
 ngx_registry_feed_failed(ngx_registry_feed_t *feed, const char *fmt, ...)
 {
-    u_char                    path[NGX_REGISTRY_NOTE_LEN];
     va_list                   args;
     ngx_uint_t                i;
     ngx_registry_t           *registry;
     ngx_registry_tap_t       *taps;
     ngx_registry_error_t     *error;
+    ngx_registry_quoted_t     path;
     ngx_registry_feed_ctx_t  *fctx;
 
     fctx = ngx_registry_feed_ctx_of(feed);
@@ -366,9 +366,9 @@ ngx_registry_feed_failed(ngx_registry_feed_t *feed, const char *fmt, ...)
 
     if (ngx_registry_error_due(&fctx->logged, error->text, error->len)) {
         ngx_registry_link_log(fctx->lctx, NGX_LOG_ERR,
-               "cannot watch \"%*s\": %*s",
-               ngx_registry_text_redact(path, sizeof(path), &feed->path) - path,
-               path, error->len, error->text);
+                              "cannot watch \"%V\": %*s",
+                              ngx_registry_quote(&path, &feed->path),
+                              error->len, error->text);
     }
 
     ngx_registry_feed_pause(fctx);

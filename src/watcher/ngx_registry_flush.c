@@ -206,6 +206,7 @@ ngx_registry_flush_locked(ngx_registry_link_ctx_t *lctx)
         }
 
         ngx_registry_flush_watch_locked(wctx);
+        ngx_registry_census_close(wctx);
 
         wctx->stage = NGX_REGISTRY_AT_REST;
 
@@ -223,6 +224,7 @@ static void
 ngx_registry_flush_end(ngx_registry_link_ctx_t *lctx)
 {
     ngx_registry_flush_log_full(lctx);
+    ngx_registry_census_report(lctx);
 
     /* sockets and timers have their turn before the next slice */
 
@@ -328,8 +330,8 @@ ngx_registry_flush_gone_locked(ngx_registry_watch_ctx_t *wctx)
 
         wctx->unsaved = 1;
 
-        ngx_registry_flush_count(wctx, member, 0);
         ngx_registry_writer_remove_locked(&wctx->writer, &member->slot);
+        ngx_registry_flush_count(wctx, member, 0);
         ngx_registry_member_free(member);
 
         /* in a full zone, too, there is no gap */
@@ -441,6 +443,8 @@ ngx_registry_flush_count(ngx_registry_watch_ctx_t *wctx,
     wctx->lctx->nunwritten += unwritten - member->unwritten;
 
     member->unwritten = unwritten;
+
+    ngx_registry_census_count(wctx, member);
 }
 
 

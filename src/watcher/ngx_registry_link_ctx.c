@@ -39,7 +39,7 @@ ngx_registry_link_create(ngx_registry_link_ctx_t *lctx,
     ngx_registry_watch_t  **watches;
 
     lctx->link.registry = registry;
-    lctx->link.log = cycle->log;
+    lctx->link.log = ngx_registry_log();
     lctx->pool = cycle->pool;
     lctx->state = NGX_REGISTRY_STOPPED;
 
@@ -57,7 +57,7 @@ ngx_registry_link_create(ngx_registry_link_ctx_t *lctx,
 
     lctx->history = ngx_registry_history(registry,
                                      &ngx_registry_get_conf(cycle)->state_path,
-                                     cycle->pool, cycle->log);
+                                     cycle->pool, lctx->link.log);
 
     if (lctx->link.data == NULL || lctx->watches == NULL
         || lctx->logged == NULL || lctx->changes == NULL
@@ -68,6 +68,7 @@ ngx_registry_link_create(ngx_registry_link_ctx_t *lctx,
 
     ngx_queue_init(&lctx->feeds);
     ngx_queue_init(&lctx->dirty);
+    ngx_queue_init(&lctx->emptied);
 
     ngx_registry_timer_init(&lctx->tick, ngx_registry_link_tick, lctx,
                             cycle->log);

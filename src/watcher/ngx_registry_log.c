@@ -7,10 +7,8 @@
 #include <watcher/ngx_registry_watcher.h>
 
 
-/* the watcher's lines in the error log */
+/* the watcher's lines in the log */
 
-
-#define NGX_REGISTRY_LOG_KEY  512
 
 /* so many lines of one kind are logged for a watch in a second */
 #define NGX_REGISTRY_BURST_LINES  500
@@ -40,7 +38,8 @@ static const char  *ngx_registry_log_sums[] = {
     [NGX_REGISTRY_PERMANENT] = "members are permanent among ephemeral ones",
     [NGX_REGISTRY_LINE_STRANGER] = "unknown entries were removed",
     [NGX_REGISTRY_LINE_LOOKUP] = "names could not be resolved",
-    [NGX_REGISTRY_LINE_CHECK] = "checks failed"
+    [NGX_REGISTRY_LINE_CHECK] = "checks failed",
+    [NGX_REGISTRY_LINE_SERVICE] = "services have no member left to serve"
 };
 
 
@@ -64,10 +63,10 @@ void ngx_cdecl
 ngx_registry_watch_log(ngx_registry_watch_ctx_t *wctx, ngx_uint_t level,
     const char *fmt, ...)
 {
-    u_char                *p, *end, text[NGX_MAX_ERROR_STR];
-    va_list                args;
-    ngx_registry_watch_t  *watch;
-    u_char                 path[NGX_REGISTRY_NOTE_LEN];
+    u_char                 *p, text[NGX_MAX_ERROR_STR];
+    va_list                 args;
+    ngx_registry_watch_t   *watch;
+    ngx_registry_quoted_t   path;
 
     if (wctx->lctx->link.log->log_level < level) {
         return;
@@ -79,13 +78,10 @@ ngx_registry_watch_log(ngx_registry_watch_ctx_t *wctx, ngx_uint_t level,
     p = ngx_vslprintf(text, text + sizeof(text), fmt, args);
     va_end(args);
 
-    end = ngx_registry_text_redact(path, sizeof(path), &watch->policy.path);
-
-    ngx_log_error(level, wctx->lctx->link.log, 0,
-                  "%supstream \"%V\": %*s, registry: \"%V\", path: \"%*s\"",
-                  watch->upstream->stream ? "stream " : "",
-                  &watch->upstream->name, p - text, text,
-                  &watch->registry->name, end - path, path);
+    ngx_registry_upstream_log(watch->upstream, level,
+                              "%*s, registry: \"%V\", path: \"%V\"", p - text,
+                              text, &watch->registry->name,
+                              ngx_registry_quote(&path, &watch->policy.path));
 }
 
 
@@ -127,7 +123,7 @@ ngx_registry_log_member(ngx_registry_mirror_t *mirror, ngx_registry_row_t *row,
 
     p = ngx_slprintf(p, last, ", key: \"");
 
-    p = ngx_registry_text_redact(p, NGX_REGISTRY_LOG_KEY, &key);
+    p = ngx_registry_text_quotable(p, NGX_REGISTRY_LOG_KEY, &key);
     *p++ = '"';
 
     ngx_registry_watch_log(ngx_registry_watch_ctx_of(mirror), level, "%*s",
@@ -180,6 +176,9 @@ ngx_registry_log_level(ngx_uint_t kind)
 
     case NGX_REGISTRY_LINE_STRANGER:
         return NGX_LOG_INFO;
+
+    case NGX_REGISTRY_LINE_SERVICE:
+        return NGX_LOG_ERR;
 
     case NGX_REGISTRY_JOINED:
     case NGX_REGISTRY_LEFT:
@@ -300,7 +299,7 @@ ngx_registry_log_previous(void *data, ngx_registry_endpoint_t *ep)
         && !ngx_registry_log_counted(stranger->wctx,
                                      NGX_REGISTRY_LINE_STRANGER))
     {
-        p = ngx_registry_text_redact(key, sizeof(key), stranger->key);
+        p = ngx_registry_text_quotable(key, sizeof(key), stranger->key);
 
         ngx_registry_watch_log(stranger->wctx, NGX_LOG_INFO,
                                "an entry for %V port %i was removed before it "

@@ -65,7 +65,7 @@ void
 ngx_registry_snapshot_store_start(ngx_cycle_t *cycle)
 {
     ngx_registry_snapshots.dir = ngx_registry_get_conf(cycle)->state_path;
-    ngx_registry_snapshots.log = cycle->log;
+    ngx_registry_snapshots.log = ngx_registry_log();
 
     if (ngx_registry_snapshots.dir.len) {
         ngx_registry_snapshot_store_sweep();

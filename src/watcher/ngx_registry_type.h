@@ -8,6 +8,7 @@
 #define _NGX_REGISTRY_TYPE_H_INCLUDED_
 
 
+#include <conf/ngx_registry_logging.h>
 #include <conf/ngx_registry_conf.h>
 #include <net/ngx_registry_origin.h>
 

@@ -45,6 +45,8 @@ ngx_registry_watch_init(ngx_registry_watch_ctx_t *wctx,
     ngx_queue_init(&wctx->later);
     ngx_queue_init(&wctx->unwritten);
     ngx_queue_init(&wctx->unlisted);
+    ngx_queue_init(&wctx->census.vacated);
+    ngx_queue_init(&wctx->census.queue);
 
     ngx_registry_mirror_init(&wctx->mirror, &watch->policy,
                              &ngx_registry_watch_hooks);

@@ -71,6 +71,7 @@ typedef enum {
     NGX_REGISTRY_LINE_STRANGER = NGX_REGISTRY_PERMANENT + 1,
     NGX_REGISTRY_LINE_LOOKUP,
     NGX_REGISTRY_LINE_CHECK,
+    NGX_REGISTRY_LINE_SERVICE,
     NGX_REGISTRY_LINE_REASON,    /* one for each reason of an exclusion */
     NGX_REGISTRY_LINE_KINDS = NGX_REGISTRY_LINE_REASON + NGX_REGISTRY_REASONS
 } ngx_registry_line_e;
@@ -83,6 +84,16 @@ typedef struct {
     ngx_uint_t                 total;
     uint32_t                   lines[NGX_REGISTRY_LINE_KINDS];
 } ngx_registry_burst_t;
+
+
+/* a watch's members that serve */
+
+typedef struct {
+    ngx_uint_t                 members;
+    ngx_registry_hash_t        services;   /* with "select" */
+    ngx_queue_t                vacated;    /* services that came to have none */
+    ngx_queue_t                queue;      /* in "emptied", or in none */
+} ngx_registry_census_t;
 
 
 typedef struct {
@@ -119,6 +130,7 @@ typedef struct {
     ngx_registry_logged_t      save_logged;
 
     ngx_registry_burst_t       burst;
+    ngx_registry_census_t      census;
 
     unsigned                   following:1;
     unsigned                   lost:1;     /* since its last listing */
@@ -154,6 +166,7 @@ struct ngx_registry_link_ctx_s {
     ngx_uint_t                 nwatches;
     ngx_uint_t                 nunwritten;
     ngx_queue_t                dirty;      /* watches */
+    ngx_queue_t                emptied;    /* watches, for the log */
     ngx_uint_t                 slices;     /* since there were none */
     ngx_registry_watch_ctx_t  *largest;    /* in the zone; NULL: not known */
 
@@ -219,6 +232,15 @@ void ngx_registry_flush_count(ngx_registry_watch_ctx_t *wctx,
 
 /* takes rows of a much larger watch out of the zone; NGX_DECLINED if none is */
 ngx_int_t ngx_registry_share_room_locked(ngx_registry_watch_ctx_t *wctx);
+
+
+/* after each change to a member's row in the zone, or to its absence */
+void ngx_registry_census_count(ngx_registry_watch_ctx_t *wctx,
+    ngx_registry_member_t *member);
+
+/* at the end of a batch, and then once all of the link's have been written */
+void ngx_registry_census_close(ngx_registry_watch_ctx_t *wctx);
+void ngx_registry_census_report(ngx_registry_link_ctx_t *lctx);
 
 
 void ngx_registry_items_init(ngx_registry_items_t *items);

@@ -347,16 +347,19 @@ static void
 ngx_registry_etcd_list_end(ngx_registry_etcd_listing_t *ls)
 {
     ngx_registry_feed_t       *feed;
+    ngx_registry_quoted_t      path;
     ngx_registry_etcd_feed_t  *ef;
 
     ef = ls->feed;
     feed = ef->feed;
 
     if (ef->narrow && !ef->warned) {
+        (void) ngx_registry_quote(&path, &feed->path);
+
         ngx_log_error(NGX_LOG_NOTICE, feed->link->log, 0,
                       "registry \"%V\": only the keys below \"%V/\" may be "
                       "read, so the key \"%V\" itself is not followed",
-                      &feed->link->registry->name, &feed->path, &feed->path);
+                      &feed->link->registry->name, &path.text, &path.text);
     }
 
     ef->warned = ef->narrow;

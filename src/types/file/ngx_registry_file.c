@@ -561,7 +561,7 @@ ngx_registry_file_warn(ngx_registry_file_feed_t *ff,
         return;
     }
 
-    last = ngx_registry_text_redact(name, sizeof(name), &copy->path);
+    last = ngx_registry_text_quotable(name, sizeof(name), &copy->path);
 
     ngx_log_error(NGX_LOG_ERR, ff->feed->link->log, copy->err,
                   "registry \"%V\" %s \"%*s\": %s",
@@ -761,7 +761,8 @@ static ngx_int_t
 ngx_registry_file_fail(ngx_registry_file_feed_t *ff, ngx_str_t *path,
     const char *error, ngx_err_t err)
 {
-    u_char  text[128], *last;
+    u_char                 text[128], *last;
+    ngx_registry_quoted_t  name;
 
     last = text;
 
@@ -769,7 +770,8 @@ ngx_registry_file_fail(ngx_registry_file_feed_t *ff, ngx_str_t *path,
         last = ngx_log_errno(text, text + sizeof(text), err);
     }
 
-    ngx_registry_feed_failed(ff->feed, "\"%V\": %s%*s", path, error,
+    ngx_registry_feed_failed(ff->feed, "\"%V\": %s%*s",
+                             ngx_registry_quote(&name, path), error,
                              (size_t) (last - text), text);
 
     return NGX_ERROR;

@@ -425,6 +425,7 @@ ngx_registry_nacos_service_read(ngx_registry_nacos_service_t *s,
     ngx_registry_nacos_feed_t  *f = s->feed->data;
 
     ngx_int_t                    rc;
+    ngx_registry_quoted_t        name;
     ngx_registry_rest_out_t      out;
     ngx_registry_nacos_roster_t  roster;
 
@@ -452,7 +453,8 @@ ngx_registry_nacos_service_read(ngx_registry_nacos_service_t *s,
         ngx_log_error(NGX_LOG_WARN, link->log, 0,
                       "registry \"%V\": service \"%V\" has reached its protect "
                       "threshold, and Nacos calls every instance healthy",
-                      &link->registry->name, &s->path);
+                      &link->registry->name,
+                      ngx_registry_quote(&name, &s->path));
     }
 
     s->warned = s->health.guarded;

@@ -201,10 +201,12 @@ static void
 ngx_registry_zookeeper_tree_fail(ngx_registry_zookeeper_tree_t *tree,
     ngx_registry_zookeeper_node_t *node, int rc)
 {
+    ngx_registry_quoted_t  path;
+
     if (rc == ZNOAUTH) {
         ngx_registry_feed_failed(tree->feed, "permission to read \"%V\" is "
                                  "denied: check \"user\" and \"password_file\"",
-                                 &node->path);
+                                 ngx_registry_quote(&path, &node->path));
 
     } else if (tree->nodes.count >= NGX_REGISTRY_ZOOKEEPER_NODES) {
         ngx_registry_feed_failed(tree->feed, "the path has more than %d nodes",
@@ -212,7 +214,8 @@ ngx_registry_zookeeper_tree_fail(ngx_registry_zookeeper_tree_t *tree,
 
     } else {
         ngx_registry_feed_failed(tree->feed, "reading \"%V\" failed: %s",
-                                 &node->path, zerror(rc));
+                                 ngx_registry_quote(&path, &node->path),
+                                 zerror(rc));
     }
 
     ngx_registry_zookeeper_tree_stop(tree);
