@@ -136,6 +136,7 @@ my %proxies = (
                 proxy_http_version 1.1;
                 proxy_buffering off;
                 proxy_request_buffering off;
+                proxy_set_header Connection close;
             }
             END
     },
