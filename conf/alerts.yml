@@ -49,6 +49,18 @@ groups:
             The upstream {{ $labels.upstream }} on {{ $labels.instance }} has
             no member that can take a request.
 
+      - alert: NginxRegistryRulesNotApplied
+        expr: >-
+          nginx_registry_bad_rules > 0
+          or nginx_registry_rules_watch_state{state="connected"} == 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.instance }} ignores or cannot read rules of
+            {{ $labels.upstream }}; its status has the cause.
+
       - alert: NginxRegistryZoneNearlyFull
         expr: >-
           nginx_registry_zone_used_bytes / nginx_registry_zone_size_bytes > 0.8

@@ -59,6 +59,7 @@ scenario 'the fields' => sub {
                 holding => $FALSE, from_snapshot => $FALSE,
                 last_error => undef, unwritten => 0,
             } ],
+            rules   => [], rules_watch => undef,
             members => [ {
                 registry => 'main', key => '/fields/a',
                 address => '127.0.0.2:8080', weight => 1, state => 'up',

@@ -121,7 +121,7 @@ struct ngx_registry_s {
 };
 
 
-/* a "registry_watch" line */
+/* a "registry_watch" line, or a "registry_rules" one */
 
 typedef struct {
     ngx_str_t                      registry_name;
@@ -158,6 +158,7 @@ typedef struct {
     unsigned                       drop:1;     /* disconnected=drop */
     unsigned                       keep:1;     /* disconnected=keep is given */
     unsigned                       close_removed:1;
+    unsigned                       reloaded:1; /* rules: the start is not cold */
 } ngx_registry_watch_t;
 
 
@@ -165,6 +166,7 @@ struct ngx_registry_upstream_s {
     ngx_str_t                      name;
     ngx_uint_t                     stream;     /* unsigned  stream:1; */
     ngx_array_t                    watches;    /* ngx_registry_watch_t * */
+    ngx_registry_watch_t          *rules;      /* NULL if it has none */
     ngx_registry_check_t          *check;
     void                          *data;       /* for src/upstream */
 
@@ -198,6 +200,9 @@ ngx_registry_upstream_t *ngx_registry_add_upstream(ngx_conf_t *cf,
 /* reads the "registry_watch" line in cf->args; logs and returns NULL if bad */
 ngx_registry_watch_t *ngx_registry_add_watch(ngx_conf_t *cf,
     ngx_registry_upstream_t *upstream);
+
+/* reads the "registry_rules" line in cf->args; *rules is NULL before it */
+char *ngx_registry_add_rules(ngx_conf_t *cf, ngx_registry_watch_t **rules);
 
 void ngx_registry_set_place(ngx_conf_t *cf, ngx_registry_place_t *place);
 

@@ -8,13 +8,15 @@
 #include <conf/ngx_registry_params.h>
 
 
-/* the "registry_watch" line */
+/* the "registry_watch" and "registry_rules" lines */
 
 
 #define NGX_REGISTRY_MAX_TIME  (7 * 24 * 60 * 60 * 1000)
 #define NGX_REGISTRY_HOLD      30000
 
 
+static ngx_registry_watch_t *ngx_registry_watch_read(ngx_conf_t *cf,
+    const ngx_registry_param_t *params);
 static ngx_int_t ngx_registry_watch_check(ngx_conf_t *cf,
     ngx_registry_watch_t *watch);
 static void ngx_registry_watch_warn(ngx_conf_t *cf, ngx_registry_watch_t *watch,
@@ -84,6 +86,12 @@ static const ngx_registry_param_t  ngx_registry_params[] = {
 };
 
 
+static const ngx_registry_param_t  ngx_registry_rules_params[] = {
+    ngx_registry_param("hold", time, policy.hold),
+    ngx_registry_null_param
+};
+
+
 ngx_registry_upstream_t *
 ngx_registry_add_upstream(ngx_conf_t *cf, ngx_str_t *name, ngx_uint_t stream)
 {
@@ -109,11 +117,11 @@ ngx_registry_add_upstream(ngx_conf_t *cf, ngx_str_t *name, ngx_uint_t stream)
 }
 
 
-ngx_registry_watch_t *
-ngx_registry_add_watch(ngx_conf_t *cf, ngx_registry_upstream_t *upstream)
+static ngx_registry_watch_t *
+ngx_registry_watch_read(ngx_conf_t *cf, const ngx_registry_param_t *params)
 {
     ngx_str_t             *value, *path;
-    ngx_registry_watch_t  *watch, **slot;
+    ngx_registry_watch_t  *watch;
 
     value = cf->args->elts;
     path = &value[2];
@@ -134,7 +142,6 @@ ngx_registry_add_watch(ngx_conf_t *cf, ngx_registry_upstream_t *upstream)
     }
 
     watch->registry_name = value[1];
-    watch->upstream = upstream;
     watch->weight = NGX_REGISTRY_WEIGHT_UNIT;
     watch->max_fails = 1;
     watch->fail_timeout = 10;
@@ -143,11 +150,53 @@ ngx_registry_add_watch(ngx_conf_t *cf, ngx_registry_upstream_t *upstream)
 
     ngx_registry_set_place(cf, &watch->place);
 
-    if (ngx_registry_params_read(cf, 3, ngx_registry_params, watch, NULL)
-        != NGX_OK)
-    {
+    if (ngx_registry_params_read(cf, 3, params, watch, NULL) != NGX_OK) {
         return NULL;
     }
+
+    return watch;
+}
+
+
+char *
+ngx_registry_add_rules(ngx_conf_t *cf, ngx_registry_watch_t **rules)
+{
+    ngx_registry_watch_t  *watch;
+
+    if (*rules) {
+        return "is duplicate";
+    }
+
+    watch = ngx_registry_watch_read(cf, ngx_registry_rules_params);
+    if (watch == NULL) {
+        return NGX_CONF_ERROR;
+    }
+
+    watch->policy.rules = 1;
+
+    /* no watch of members has this format, so their ids differ */
+
+    ngx_str_set(&watch->format, "rules");
+
+    ngx_conf_init_msec_value(watch->policy.hold, NGX_REGISTRY_HOLD);
+
+    *rules = watch;
+
+    return NGX_CONF_OK;
+}
+
+
+ngx_registry_watch_t *
+ngx_registry_add_watch(ngx_conf_t *cf, ngx_registry_upstream_t *upstream)
+{
+    ngx_registry_watch_t  *watch, **slot;
+
+    watch = ngx_registry_watch_read(cf, ngx_registry_params);
+    if (watch == NULL) {
+        return NULL;
+    }
+
+    watch->upstream = upstream;
 
     watch->policy.select = (watch->select.len != 0);
     watch->drop |= (watch->policy.leader && !watch->keep);

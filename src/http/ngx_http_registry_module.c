@@ -17,6 +17,7 @@
 typedef struct {
     ngx_registry_balancer_t     *balancer;
     ngx_registry_subset_conf_t  *subset;
+    ngx_registry_watch_t        *rules;
 } ngx_http_registry_srv_conf_t;
 
 
@@ -45,6 +46,8 @@ static ngx_int_t ngx_http_registry_use_roles(ngx_conf_t *cf);
 static void *ngx_http_registry_create_srv_conf(ngx_conf_t *cf);
 static char *ngx_http_registry_watch(ngx_conf_t *cf, ngx_command_t *cmd,
     void *conf);
+static char *ngx_http_registry_rules(ngx_conf_t *cf, ngx_command_t *cmd,
+    void *conf);
 static char *ngx_http_registry_subset(ngx_conf_t *cf, ngx_command_t *cmd,
     void *conf);
 static char *ngx_http_registry_check(ngx_conf_t *cf, ngx_command_t *cmd,
@@ -71,6 +74,13 @@ static ngx_command_t  ngx_http_registry_commands[] = {
     { ngx_string("registry_watch"),
       NGX_HTTP_UPS_CONF|NGX_CONF_2MORE,
       ngx_http_registry_watch,
+      NGX_HTTP_SRV_CONF_OFFSET,
+      0,
+      NULL },
+
+    { ngx_string("registry_rules"),
+      NGX_HTTP_UPS_CONF|NGX_CONF_2MORE,
+      ngx_http_registry_rules,
       NGX_HTTP_SRV_CONF_OFFSET,
       0,
       NULL },
@@ -416,6 +426,15 @@ ngx_http_registry_watch(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
 
 
 static char *
+ngx_http_registry_rules(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
+{
+    ngx_http_registry_srv_conf_t  *rscf = conf;
+
+    return ngx_registry_add_rules(cf, &rscf->rules);
+}
+
+
+static char *
 ngx_http_registry_subset(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
 {
     ngx_http_registry_srv_conf_t  *rscf = conf;
@@ -493,6 +512,13 @@ ngx_http_registry_init(ngx_conf_t *cf)
         }
 
         rscf = ngx_http_conf_upstream_srv_conf(us[i], ngx_http_registry_module);
+
+        if (rscf->rules
+            && ngx_registry_balancer_bind_rules(cf, rscf->rules, rscf->balancer)
+               != NGX_OK)
+        {
+            return NGX_ERROR;
+        }
 
         if (rscf->subset
             && ngx_registry_subset_bind(cf, rscf->subset, rscf->balancer)

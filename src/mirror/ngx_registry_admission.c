@@ -195,6 +195,12 @@ ngx_registry_judge(ngx_registry_mirror_t *mirror, ngx_registry_member_t *member)
     row->preference = ngx_registry_policy_preference(policy, row);
     member->own = (u_char) ngx_registry_policy_row(policy, row);
 
+    /* an entry of rules has no address to be judged, or contested */
+
+    if (policy->rules) {
+        return NGX_OK;
+    }
+
     if (row->named) {
         if (ngx_registry_judge_name(mirror, member) != NGX_OK) {
             return NGX_ERROR;
@@ -288,7 +294,7 @@ static ngx_registry_reason_e
 ngx_registry_choose(ngx_registry_mirror_t *mirror,
     ngx_registry_member_t *member)
 {
-    if (member->own != NGX_REGISTRY_ADMITTED) {
+    if (member->own != NGX_REGISTRY_ADMITTED || mirror->policy->rules) {
         return member->own;
     }
 
@@ -325,9 +331,9 @@ ngx_registry_conclude(ngx_registry_mirror_t *mirror,
         row->reason = NGX_REGISTRY_STATIC_DOWN;
     }
 
-    /* the log has their number, since nothing has befallen them */
+    /* the log has the number of borrowed members, and rules one by one */
 
-    if (row->borrowed) {
+    if (row->borrowed || mirror->policy->rules) {
         return;
     }
 

@@ -70,7 +70,7 @@ ngx_registry_mirror_borrow_over(ngx_registry_mirror_t *mirror, ngx_msec_t now)
      * Those of a table that never became ready may be only a part of them.
      */
 
-    if (mirror->keys.count && mirror->pending == 0
+    if ((mirror->keys.count || mirror->policy->rules) && mirror->pending == 0
         && (mirror->listed || mirror->from_snapshot))
     {
         return 1;

@@ -213,6 +213,14 @@ ngx_registry_listing_empty(ngx_registry_mirror_t *mirror,
 {
     ngx_uint_t  i;
 
+    /* to have no rules is normal: only a time without contact casts doubt */
+
+    if (mirror->policy->rules && !(listing->flags & NGX_REGISTRY_AFTER_LOSS)
+        && !mirror->from_snapshot && !mirror->holding)
+    {
+        return 0;
+    }
+
     for (i = 0; i < listing->n; i++) {
         if (!ngx_registry_mirror_marker(mirror, &listing->items[i])) {
             return 0;

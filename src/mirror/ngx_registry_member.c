@@ -5,6 +5,7 @@
 
 
 #include <mirror/ngx_registry_mirror.h>
+#include <mirror/ngx_registry_rules.h>
 
 
 /* each of a record's addresses repeats its key and metadata */
@@ -41,10 +42,18 @@ ngx_int_t
 ngx_registry_members_parse(ngx_registry_mirror_t *mirror,
     ngx_registry_item_t *item, ngx_uint_t flags, ngx_registry_member_t **list)
 {
-    ngx_int_t                   rc;
-    ngx_registry_endpoint_t     ep;
-    ngx_registry_members_ctx_t  ctx;
-    u_char                      key[NGX_REGISTRY_MAX_KEY];
+    ngx_int_t                    rc;
+    ngx_registry_row_t          *row;
+    ngx_registry_endpoint_t      ep;
+    ngx_registry_members_ctx_t   ctx;
+    u_char                       key[NGX_REGISTRY_MAX_KEY];
+
+    if (mirror->policy->rules) {
+        row = ngx_registry_rules_row(item);
+        *list = row ? ngx_registry_member_new(mirror, row) : NULL;
+
+        return *list ? NGX_OK : NGX_ERROR;
+    }
 
     ctx.mirror = mirror;
     ctx.item = item;

@@ -53,6 +53,7 @@ typedef struct {
     unsigned                     select:1;
     unsigned                     fail_open:1;
     unsigned                     hold_healthy:1;
+    unsigned                     rules:1;      /* its entries are rules */
 } ngx_registry_policy_t;
 
 

@@ -14,6 +14,9 @@ static u_char *ngx_registry_row_append(u_char *p, const void *data,
     size_t len);
 
 
+const char *const  ngx_registry_every_key[] = { NULL };
+
+
 ngx_registry_row_t *
 ngx_registry_row_create(ngx_registry_row_t *head, ngx_registry_ip_t *ips,
     ngx_uint_t nips, ngx_str_t *key, ngx_str_t *host, ngx_str_t *meta)
@@ -212,6 +215,10 @@ ngx_registry_row_meta_reroutes(ngx_registry_row_t *a, ngx_registry_row_t *b,
 
     if (ngx_registry_str_eq(&meta_a, &meta_b)) {
         return 0;
+    }
+
+    if (names == ngx_registry_every_key) {
+        return 1;
     }
 
     for (name = names; *name; name++) {

@@ -183,6 +183,9 @@ ngx_uint_t ngx_registry_row_supersedes(ngx_registry_row_t *a,
 ngx_uint_t ngx_registry_row_reroutes(ngx_registry_row_t *a,
     ngx_registry_row_t *b, const char *const *subset_keys);
 
+/* stands for those keys where any metadata may decide, as under rules */
+extern const char *const  ngx_registry_every_key[];
+
 /* whether they are the same, but for the observations */
 ngx_uint_t ngx_registry_row_equal(ngx_registry_row_t *a,
     ngx_registry_row_t *b);

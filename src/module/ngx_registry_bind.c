@@ -39,6 +39,13 @@ ngx_registry_bind_watches(ngx_cycle_t *cycle, ngx_registry_conf_t *rcf)
                 return NGX_ERROR;
             }
         }
+
+        if (upstreams[i]->rules
+            && ngx_registry_bind(cycle->log, rcf, upstreams[i]->rules)
+               != NGX_OK)
+        {
+            return NGX_ERROR;
+        }
     }
 
     registries = rcf->registries.elts;
@@ -116,6 +123,14 @@ ngx_registry_bind_check(ngx_log_t *log, ngx_registry_watch_t *watch)
     }
 
     flags = watch->registry->type->flags;
+
+    if (watch->policy.rules && !(flags & NGX_REGISTRY_HAS_RULES)) {
+        return ngx_registry_conf_error(log, &watch->place,
+                                       "registry type \"%V\" stores no free "
+                                       "text for \"registry_rules\"; keep them "
+                                       "in another registry, such as a \"file\"",
+                                       &watch->registry->type->name);
+    }
 
     if (watch->policy.ephemeral_only && !(flags & NGX_REGISTRY_HAS_EPHEMERAL)) {
         param = "ephemeral_only";

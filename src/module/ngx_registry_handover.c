@@ -26,6 +26,9 @@
 static void ngx_registry_handover_wait(ngx_registry_conf_t *old);
 static ngx_int_t ngx_registry_handover_upstream(ngx_cycle_t *cycle,
     ngx_registry_conf_t *old, ngx_registry_upstream_t *upstream);
+static ngx_int_t ngx_registry_handover_rules(ngx_cycle_t *cycle,
+    ngx_registry_conf_t *old, ngx_registry_upstream_t *before,
+    ngx_registry_watch_t *rules);
 static ngx_registry_upstream_t *ngx_registry_handover_namesake(
     ngx_registry_conf_t *old, ngx_registry_upstream_t *upstream);
 static ngx_uint_t ngx_registry_handover_has_equal(
@@ -119,6 +122,13 @@ ngx_registry_handover_upstream(ngx_cycle_t *cycle, ngx_registry_conf_t *old,
         }
     }
 
+    if (upstream->rules
+        && ngx_registry_handover_rules(cycle, old, before, upstream->rules)
+           != NGX_OK)
+    {
+        return NGX_ERROR;
+    }
+
     if (before == NULL) {
         return NGX_OK;
     }
@@ -143,6 +153,26 @@ ngx_registry_handover_upstream(ngx_cycle_t *cycle, ngx_registry_conf_t *old,
     }
 
     return NGX_OK;
+}
+
+
+static ngx_int_t
+ngx_registry_handover_rules(ngx_cycle_t *cycle, ngx_registry_conf_t *old,
+    ngx_registry_upstream_t *before, ngx_registry_watch_t *rules)
+{
+    rules->reloaded = 1;
+
+    if (ngx_registry_handover_inherit(cycle, old, before, rules) != NGX_OK) {
+        return NGX_ERROR;
+    }
+
+    if (before == NULL || before->rules == NULL
+        || ngx_registry_same_source(before->rules, rules))
+    {
+        return NGX_OK;
+    }
+
+    return ngx_registry_handover_lend(cycle, before->rules, rules);
 }
 
 
@@ -230,6 +260,10 @@ ngx_registry_handover_source(ngx_registry_upstream_t *upstream,
 {
     ngx_uint_t              i;
     ngx_registry_watch_t  **watches, *found;
+
+    if (upstream->rules && ngx_registry_same_source(upstream->rules, watch)) {
+        return upstream->rules;
+    }
 
     watches = upstream->watches.elts;
     found = NULL;

@@ -26,7 +26,8 @@ static ngx_int_t ngx_registry_report_read(ngx_registry_report_t *rp);
 static ngx_int_t ngx_registry_report_keep(ngx_registry_report_t *rp,
     ngx_uint_t slot, ngx_registry_row_t *row);
 static ngx_int_t ngx_registry_report_file(ngx_registry_report_t *rp);
-static void ngx_registry_report_judge(ngx_registry_report_entry_t *entry);
+static void ngx_registry_report_judge(ngx_registry_report_upstream_t *u,
+    ngx_registry_report_entry_t *entry);
 static ngx_int_t ngx_registry_report_merge(ngx_registry_report_t *rp,
     ngx_registry_report_entry_t *entry);
 static ngx_registry_report_entry_t *ngx_registry_report_rival(
@@ -173,6 +174,11 @@ ngx_registry_report_uses(ngx_registry_report_t *rp, ngx_registry_t *registry)
     u = rp->upstreams.elts;
 
     for (i = 0; i < rp->upstreams.nelts; i++) {
+
+        if (u[i].conf->rules && u[i].conf->rules->registry == registry) {
+            return 1;
+        }
+
         watches = u[i].conf->watches.elts;
 
         for (k = 0; k < u[i].nwatches; k++) {
@@ -191,6 +197,7 @@ ngx_registry_report_uses(ngx_registry_report_t *rp, ngx_registry_t *registry)
 static ngx_int_t
 ngx_registry_report_advance(ngx_registry_report_t *rp)
 {
+    ngx_int_t                         rc;
     ngx_registry_watch_t            **watches;
     ngx_registry_report_upstream_t   *u;
 
@@ -204,6 +211,19 @@ ngx_registry_report_advance(ngx_registry_report_t *rp)
     }
 
     u = ngx_registry_report_upstream(rp);
+
+    if (rp->item == 0 && u->conf->rules) {
+        rc = ngx_registry_report_rules_read(rp, u);
+
+        if (rc == NGX_ERROR
+            || (rc == NGX_AGAIN && ngx_registry_report_patient(rp)))
+        {
+            return rc;
+        }
+
+        u->ready &= u->rules.watch.summary.ready;
+        rp->ready &= u->ready;
+    }
 
     if (rp->item == 0) {
         ngx_rbtree_init(&u->entries, &u->sentinel, ngx_registry_report_insert);
@@ -392,7 +412,7 @@ ngx_registry_report_file(ngx_registry_report_t *rp)
 
     entry->watch = &u->watches[rp->item];
 
-    ngx_registry_report_judge(entry);
+    ngx_registry_report_judge(u, entry);
     ngx_rbtree_insert(&u->entries, &entry->node);
 
     u->reasons[entry->reason]++;
@@ -408,13 +428,15 @@ ngx_registry_report_file(ngx_registry_report_t *rp)
 
 
 static void
-ngx_registry_report_judge(ngx_registry_report_entry_t *entry)
+ngx_registry_report_judge(ngx_registry_report_upstream_t *u,
+    ngx_registry_report_entry_t *entry)
 {
     ngx_registry_effective_t  e;
 
     ngx_registry_effective(entry->watch->conf, &entry->row,
                            entry->watch->dropped, &e);
 
+    entry->ruled = ngx_registry_report_rules_judge(u, &entry->row, &e);
     entry->reason = e.reason;
     entry->state = e.state;
     entry->weight = (uint32_t) e.weight;

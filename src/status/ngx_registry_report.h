@@ -47,12 +47,21 @@ typedef struct {
     ngx_registry_member_state_e   state;
     uint32_t                      weight;
     uint64_t                      spared;
+    ngx_uint_t                    ruled;     /* a rule takes it out */
     ngx_registry_row_t            row;        /* must be last */
 } ngx_registry_report_entry_t;
 
 
 typedef struct {
+    ngx_registry_report_watch_t     watch;     /* its "conf" may be NULL */
+    ngx_registry_rules_t           *set;       /* likewise */
+    ngx_uint_t                      next;      /* to be written */
+} ngx_registry_report_rules_t;
+
+
+typedef struct {
     ngx_registry_upstream_t      *conf;
+    ngx_registry_report_rules_t   rules;
     ngx_registry_report_watch_t  *watches;
     ngx_uint_t                    nwatches;
     ngx_uint_t                    ready;      /* unsigned  ready:1; */
@@ -138,6 +147,18 @@ ngx_str_t *ngx_registry_report_redact(ngx_str_t *text);
 void ngx_registry_report_announce(ngx_registry_report_t *rp,
     ngx_registry_t *registry);
 
+
+/* for an upstream that has rules; NGX_AGAIN while their table is rewritten */
+ngx_int_t ngx_registry_report_rules_read(ngx_registry_report_t *rp,
+    ngx_registry_report_upstream_t *u);
+
+/* adds the rules to "e", and returns whether they drain it or put it down */
+ngx_uint_t ngx_registry_report_rules_judge(ngx_registry_report_upstream_t *u,
+    ngx_registry_row_t *row, ngx_registry_effective_t *e);
+
+/* a step of the elements of "rules" in JSON; NGX_DONE after the last */
+ngx_int_t ngx_registry_report_rules(ngx_registry_report_t *rp,
+    ngx_registry_report_upstream_t *u);
 
 /* the formats */
 

@@ -25,6 +25,7 @@ static ngx_registry_upstream_t *ngx_registry_emit_owner(
 static ngx_int_t ngx_registry_emit_upstreams(ngx_registry_report_t *rp);
 static void ngx_registry_emit_watch(ngx_registry_report_t *rp,
     ngx_registry_report_watch_t *w);
+static ngx_int_t ngx_registry_emit_rules(ngx_registry_report_t *rp);
 static ngx_int_t ngx_registry_emit_members(ngx_registry_report_t *rp);
 static ngx_int_t ngx_registry_emit_excluded(ngx_registry_report_t *rp);
 static void ngx_registry_emit_cause(ngx_registry_report_t *rp,
@@ -190,10 +191,11 @@ ngx_registry_emit_owner(ngx_registry_report_t *rp, ngx_registry_t *registry,
     u = rp->upstreams.elts;
 
     for (i = 0; i < rp->upstreams.nelts; i++) {
-        for (k = 0; k < u[i].nwatches; k++) {
-            watch = u[i].watches[k].conf;
+        for (k = 0; k <= u[i].nwatches; k++) {
+            watch = (k < u[i].nwatches) ? u[i].watches[k].conf
+                                        : u[i].conf->rules;
 
-            if (watch->id == id && watch->registry == registry) {
+            if (watch && watch->id == id && watch->registry == registry) {
                 return u[i].conf;
             }
         }
@@ -232,6 +234,31 @@ ngx_registry_emit_upstreams(ngx_registry_report_t *rp)
     for (i = 0; i < u->nwatches; i++) {
         ngx_registry_emit_line(rp, i, "        ");
         ngx_registry_emit_watch(rp, &u->watches[i]);
+    }
+
+    ngx_registry_report_literal(rp, "],\n      \"rules_watch\": ");
+
+    if (u->conf->rules) {
+        ngx_registry_emit_watch(rp, &u->rules.watch);
+
+    } else {
+        ngx_registry_report_literal(rp, "null");
+    }
+
+    ngx_registry_report_literal(rp, ",\n      \"rules\": [");
+
+    rp->step = ngx_registry_emit_rules;
+
+    return NGX_OK;
+}
+
+
+static ngx_int_t
+ngx_registry_emit_rules(ngx_registry_report_t *rp)
+{
+    if (ngx_registry_report_rules(rp, ngx_registry_emit_upstream(rp)) == NGX_OK)
+    {
+        return NGX_OK;
     }
 
     ngx_registry_report_literal(rp, "],\n      \"members\": [");

@@ -38,6 +38,8 @@ typedef enum {
     NGX_REGISTRY_METRIC_READY,
     NGX_REGISTRY_METRIC_MEMBERS,
     NGX_REGISTRY_METRIC_EXCLUDED,
+    NGX_REGISTRY_METRIC_RULES,
+    NGX_REGISTRY_METRIC_BAD_RULES,
     NGX_REGISTRY_METRIC_ANNOUNCED,
     NGX_REGISTRY_METRIC_ACTIVE,
     NGX_REGISTRY_METRIC_TERM,
@@ -68,6 +70,8 @@ static void ngx_registry_metric_line(ngx_registry_report_t *rp,
 static ngx_int_t ngx_registry_metric_watches(ngx_registry_report_t *rp,
     const ngx_registry_metric_t *m);
 static ngx_int_t ngx_registry_metric_upstream(ngx_registry_report_t *rp,
+    const ngx_registry_metric_t *m);
+static ngx_int_t ngx_registry_metric_rules(ngx_registry_report_t *rp,
     const ngx_registry_metric_t *m);
 static ngx_int_t ngx_registry_metric_member(ngx_registry_report_t *rp,
     const ngx_registry_metric_t *m);
@@ -165,6 +169,22 @@ static const ngx_registry_metric_t  ngx_registry_metrics[] = {
     { "excluded", "gauge",
       ngx_registry_metric_upstream, NGX_REGISTRY_METRIC_EXCLUDED,
       "Entries that are not routed to, by the reason." },
+
+    { "rules", "gauge",
+      ngx_registry_metric_rules, NGX_REGISTRY_METRIC_RULES,
+      "Rules that are in force." },
+
+    { "bad_rules", "gauge",
+      ngx_registry_metric_rules, NGX_REGISTRY_METRIC_BAD_RULES,
+      "Rules that are ignored for an error." },
+
+    { "rules_watch_state", "gauge",
+      ngx_registry_metric_rules, NGX_REGISTRY_METRIC_STATE,
+      "1 for the state that the watch of the rules is in." },
+
+    { "rules_watch_holding", "gauge",
+      ngx_registry_metric_rules, NGX_REGISTRY_METRIC_HOLDING,
+      "1 while rules are kept that a doubtful listing lacks." },
 
     /* those of members come last, as they are written only on request */
 
@@ -471,6 +491,54 @@ ngx_registry_metric_upstream(ngx_registry_report_t *rp,
     default: /* NGX_REGISTRY_METRIC_READY */
         ngx_registry_report_printf(rp, "} %ui\n", u->ready);
     }
+
+    return NGX_OK;
+}
+
+
+static ngx_int_t
+ngx_registry_metric_rules(ngx_registry_report_t *rp,
+    const ngx_registry_metric_t *m)
+{
+    size_t                           start;
+    ngx_uint_t                       value;
+    ngx_registry_rules_t            *set;
+    ngx_registry_report_upstream_t  *u;
+
+    if (rp->item == rp->upstreams.nelts) {
+        return NGX_DONE;
+    }
+
+    u = (ngx_registry_report_upstream_t *) rp->upstreams.elts + rp->item++;
+
+    if (u->conf->rules == NULL) {
+        return NGX_OK;
+    }
+
+    set = u->rules.set;
+    start = rp->out.len;
+
+    ngx_registry_metric_open_upstream(rp, m, u);
+
+    switch (m->value) {
+
+    case NGX_REGISTRY_METRIC_STATE:
+        ngx_registry_metric_states(rp, start, u->rules.watch.summary.state);
+        return NGX_OK;
+
+    case NGX_REGISTRY_METRIC_HOLDING:
+        value = u->rules.watch.summary.holding;
+        break;
+
+    case NGX_REGISTRY_METRIC_RULES:
+        value = set ? set->count - set->bad : 0;
+        break;
+
+    default: /* NGX_REGISTRY_METRIC_BAD_RULES */
+        value = set ? set->bad : 0;
+    }
+
+    ngx_registry_report_printf(rp, "} %ui\n", value);
 
     return NGX_OK;
 }

@@ -43,6 +43,27 @@ ngx_registry_effective(ngx_registry_watch_t *watch, ngx_registry_row_t *row,
 }
 
 
+void
+ngx_registry_effective_rule(ngx_registry_effective_t *e,
+    ngx_registry_ruling_t *ruling)
+{
+    /* no registry makes a last resort of what a rule drains */
+
+    static const ngx_uint_t  ranks[NGX_REGISTRY_MEMBER_STATES] = {
+        [NGX_REGISTRY_BACKUP] = NGX_REGISTRY_RANK_BACKUP,
+        [NGX_REGISTRY_DRAINING] = NGX_REGISTRY_RANK_DRAINING,
+        [NGX_REGISTRY_DOWN] = NGX_REGISTRY_RANK_DOWN
+    };
+
+    e->state = ngx_max(e->state, ruling->state);
+    e->rank = ngx_max(e->rank, ranks[ruling->state]);
+
+    if (ruling->weight) {
+        e->weight = ruling->weight;
+    }
+}
+
+
 ngx_uint_t
 ngx_registry_effective_dropped(ngx_registry_reader_t *reader)
 {

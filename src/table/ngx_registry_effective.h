@@ -8,6 +8,7 @@
 #define _NGX_REGISTRY_EFFECTIVE_H_INCLUDED_
 
 
+#include <mirror/ngx_registry_rules.h>
 #include <table/ngx_registry_table.h>
 
 
@@ -56,6 +57,10 @@ typedef struct {
 /* "dropped" is what ngx_registry_effective_dropped() said of the watch */
 void ngx_registry_effective(ngx_registry_watch_t *watch,
     ngx_registry_row_t *row, ngx_uint_t dropped, ngx_registry_effective_t *e);
+
+/* adds what the upstream's rules say; they can only lower state and rank */
+void ngx_registry_effective_rule(ngx_registry_effective_t *e,
+    ngx_registry_ruling_t *ruling);
 
 /* whether "disconnected=drop" takes out all of the watch's members now */
 ngx_uint_t ngx_registry_effective_dropped(ngx_registry_reader_t *reader);

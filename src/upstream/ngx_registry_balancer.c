@@ -47,6 +47,23 @@ ngx_registry_balancer_watch(ngx_conf_t *cf, ngx_registry_balancer_t **balancer,
 
 
 ngx_int_t
+ngx_registry_balancer_bind_rules(ngx_conf_t *cf, ngx_registry_watch_t *rules,
+    ngx_registry_balancer_t *b)
+{
+    if (b == NULL) {
+        return ngx_registry_conf_error(cf->log, &rules->place,
+                                       "\"registry_rules\" needs "
+                                       "\"registry_watch\" in its upstream");
+    }
+
+    rules->upstream = b->upstream;
+    b->upstream->rules = rules;
+
+    return NGX_OK;
+}
+
+
+ngx_int_t
 ngx_registry_balancer_init(ngx_conf_t *cf, ngx_registry_balancer_t *b,
     ngx_uint_t shared)
 {

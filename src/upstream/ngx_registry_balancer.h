@@ -20,10 +20,12 @@
  *     peer           one socket address, with its failures and idle connections
  *     service        the peers that one value of "select" names, or else all
  *     subset         the peers of a service that have certain metadata
+ *     side           the peers of a service that one "share=" picks
  *     tier           the peers of a service or subset that have the same rank
  */
 
 typedef struct ngx_registry_cursor_s         ngx_registry_cursor_t;
+typedef struct ngx_registry_rules_cursor_s   ngx_registry_rules_cursor_t;
 typedef struct ngx_registry_worker_member_s  ngx_registry_worker_member_t;
 typedef struct ngx_registry_peer_s           ngx_registry_peer_t;
 typedef struct ngx_registry_service_s        ngx_registry_service_t;
@@ -58,6 +60,7 @@ typedef struct {
 
     ngx_registry_cursor_t         *cursors;    /* NULL until a worker starts */
     ngx_uint_t                     ncursors;
+    ngx_registry_rules_cursor_t   *rules;     /* NULL if it has none */
 
     /* with "select", it has the static servers alone */
     ngx_registry_service_t        *service;
@@ -142,6 +145,8 @@ typedef struct {
 
     unsigned                       active:1;
     unsigned                       queued:1;
+    unsigned                       drawn:1;
+    uint32_t                       draw;      /* decides its side */
 
     ngx_str_t                      key;        /* for the hash methods */
     ngx_str_t                      service_name;
@@ -175,6 +180,10 @@ void *ngx_registry_subset_add(ngx_conf_t *cf, ngx_registry_subset_conf_t **conf,
 /* once all is read; b is NULL in an upstream without a watch */
 ngx_int_t ngx_registry_subset_bind(ngx_conf_t *cf,
     ngx_registry_subset_conf_t *conf, ngx_registry_balancer_t *b);
+
+/* likewise, for what ngx_registry_add_rules() has read */
+ngx_int_t ngx_registry_balancer_bind_rules(ngx_conf_t *cf,
+    ngx_registry_watch_t *rules, ngx_registry_balancer_t *b);
 
 /* nginx refuses an upstream without servers: an address that stands in */
 ngx_addr_t *ngx_registry_balancer_placeholder(void);

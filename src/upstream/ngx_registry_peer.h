@@ -51,6 +51,21 @@ struct ngx_registry_cursor_s {
 };
 
 
+struct ngx_registry_rules_cursor_s {
+    ngx_registry_reader_t          reader;
+    ngx_registry_rules_t          *set;        /* NULL before the first */
+
+    /* the next member that the set is applied to */
+    ngx_uint_t                     cursor;
+    ngx_uint_t                     slot;
+
+    unsigned                       outdated:1;
+    unsigned                       awaited:1;
+
+    u_char                         cells[NGX_REGISTRY_SHARE_WHOLE];
+};
+
+
 struct ngx_registry_claim_s {
     ngx_registry_worker_member_t   *member;
     ngx_registry_peer_t            *peer;
@@ -97,6 +112,11 @@ struct ngx_registry_peer_s {
     ngx_registry_service_t         *service;
     ngx_registry_entries_t          entries;
     ngx_registry_subset_place_t    *subsets;    /* by mask, less 1 */
+
+    /* under rules; "entries" are in the side if it has one */
+    ngx_registry_ruling_t           ruling;
+    ngx_registry_service_t         *side;
+    ngx_msec_t                      released;  /* when they let it back */
 
     unsigned                        backup:1;   /* static, whatever its rank */
     unsigned                        close_removed:1;
@@ -165,6 +185,17 @@ ngx_int_t ngx_registry_sync_start(ngx_registry_balancer_t *b);
 /* applies one slice of what has changed, and arranges for the rest */
 void ngx_registry_sync(ngx_registry_balancer_t *b);
 
+/* sets b->rules, which the next three need, if the upstream has any */
+ngx_int_t ngx_registry_sync_rules_start(ngx_registry_balancer_t *b);
+void ngx_registry_sync_rules_read(ngx_registry_balancer_t *b);
+
+/* whether the first members wait for the rules' first listing or failure */
+ngx_uint_t ngx_registry_sync_rules_awaited(ngx_registry_balancer_t *b);
+
+/* NGX_DECLINED if there was nothing to do; "cost" is that of moving a peer */
+ngx_int_t ngx_registry_sync_rules_apply(ngx_registry_balancer_t *b,
+    ngx_int_t budget, ngx_int_t cost);
+
 
 /* connections */
 
@@ -186,7 +217,7 @@ ngx_registry_sync_due(ngx_registry_balancer_t *b)
         }
     }
 
-    return 0;
+    return b->rules && ngx_registry_reader_changed(&b->rules->reader);
 }
 
 

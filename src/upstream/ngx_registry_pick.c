@@ -4,6 +4,7 @@
  */
 
 
+#include <upstream/ngx_registry_split.h>
 #include <upstream/ngx_registry_subset.h>
 
 
@@ -12,6 +13,12 @@ static ngx_registry_peer_t *ngx_registry_pick_subset(ngx_registry_request_t *rq,
 static ngx_inline ngx_registry_peer_t *ngx_registry_pick_among(
     ngx_registry_request_t *rq, ngx_registry_service_t *service,
     ngx_registry_peer_t *sticky, ngx_uint_t last, ngx_registry_pick_t *pick);
+static ngx_registry_peer_t *ngx_registry_pick_split(ngx_registry_request_t *rq,
+    ngx_registry_service_t *service, ngx_registry_peer_t *sticky,
+    ngx_registry_pick_t *pick);
+static ngx_inline ngx_registry_peer_t *ngx_registry_pick_tiers(
+    ngx_registry_request_t *rq, ngx_registry_service_t *service,
+    ngx_registry_peer_t *sticky, ngx_uint_t worst, ngx_registry_pick_t *pick);
 static ngx_registry_service_tier_t *ngx_registry_pick_spill(
     ngx_registry_service_t *service, ngx_uint_t min, ngx_registry_pick_t *pick);
 static ngx_registry_peer_t *ngx_registry_pick_sticky(ngx_registry_request_t *rq,
@@ -84,9 +91,6 @@ ngx_registry_pick_among(ngx_registry_request_t *rq,
     ngx_registry_service_t *service, ngx_registry_peer_t *sticky,
     ngx_uint_t last, ngx_registry_pick_t *pick)
 {
-    ngx_registry_candidate_t     *candidate;
-    ngx_registry_service_tier_t  *tier;
-
     /* a session does not keep a backup once others can serve again */
 
     if (sticky
@@ -100,6 +104,55 @@ ngx_registry_pick_among(ngx_registry_request_t *rq,
         return ngx_registry_pick_only(service);
     }
 
+    if (service->sides) {
+        return ngx_registry_pick_split(rq, service, sticky, pick);
+    }
+
+    return ngx_registry_pick_tiers(rq, service, sticky, NGX_MAX_UINT32_VALUE,
+                                   pick);
+}
+
+
+/* a share outranks "prefer", but gives no request to a worse rank than "up" */
+
+static ngx_registry_peer_t *
+ngx_registry_pick_split(ngx_registry_request_t *rq,
+    ngx_registry_service_t *service, ngx_registry_peer_t *sticky,
+    ngx_registry_pick_t *pick)
+{
+    ngx_uint_t               i, n, rank;
+    ngx_registry_peer_t     *peer;
+    ngx_registry_service_t  *sides[NGX_REGISTRY_MAX_SIDES];
+
+    n = ngx_registry_split_order(rq, service, sides);
+
+    for (rank = NGX_REGISTRY_RANK_UP; rank < NGX_REGISTRY_RANK_DRAINING; rank++)
+    {
+        if (sticky && rank >= NGX_REGISTRY_RANK_BACKUP) {
+            return sticky;
+        }
+
+        for (i = 0; i < n; i++) {
+            peer = ngx_registry_pick_tiers(rq, sides[i], NULL, rank, pick);
+
+            if (peer) {
+                return peer;
+            }
+        }
+    }
+
+    return NULL;
+}
+
+
+static ngx_inline ngx_registry_peer_t *
+ngx_registry_pick_tiers(ngx_registry_request_t *rq,
+    ngx_registry_service_t *service, ngx_registry_peer_t *sticky,
+    ngx_uint_t worst, ngx_registry_pick_t *pick)
+{
+    ngx_registry_candidate_t     *candidate;
+    ngx_registry_service_tier_t  *tier;
+
     if (rq->balancer->prefer_min) {
         tier = ngx_registry_pick_spill(service, rq->balancer->prefer_min, pick);
         candidate = tier ? ngx_registry_tier_pick(&tier->peers, pick) : NULL;
@@ -109,7 +162,8 @@ ngx_registry_pick_among(ngx_registry_request_t *rq,
         }
     }
 
-    for (tier = service->tiers; tier; tier = tier->next) {
+    for (tier = service->tiers; tier && tier->rank <= worst; tier = tier->next)
+    {
 
         if (sticky && tier->rank >= NGX_REGISTRY_RANK_BACKUP) {
             return sticky;
@@ -242,6 +296,10 @@ static ngx_registry_peer_t *
 ngx_registry_pick_only(ngx_registry_service_t *service)
 {
     ngx_registry_candidate_t  *only;
+
+    while (service->tiers == NULL) {
+        service = service->sides;
+    }
 
     only = ngx_registry_tier_candidate(&service->tiers->peers, 0);
 

@@ -244,6 +244,11 @@ ngx_registry_service_add(ngx_registry_balancer_t *b,
     service->npeers++;
     service->tries += !peer->candidate.down;
 
+    if (service->parent) {
+        service->parent->npeers++;
+        service->parent->tries++;
+    }
+
     return entry;
 }
 
@@ -258,6 +263,11 @@ ngx_registry_service_remove(ngx_registry_service_t *service,
 
     service->npeers--;
     service->tries--;
+
+    if (service->parent) {
+        service->parent->npeers--;
+        service->parent->tries--;
+    }
 
     ngx_registry_tier_remove(entry);
     ngx_registry_service_prune(service, tier);
@@ -381,7 +391,7 @@ ngx_registry_service_tier_create(ngx_registry_balancer_t *b,
         return NULL;
     }
 
-    if (rank >= NGX_REGISTRY_RANK_STATIC || service->mask) {
+    if (rank >= NGX_REGISTRY_RANK_STATIC || service->mask || service->parent) {
         return tier;
     }
 

@@ -34,6 +34,12 @@ struct ngx_registry_service_s {
     /* in a subset, the lines that it answers to; it has no static servers */
     ngx_uint_t                    mask;
 
+    /* a service counts the peers of its sides, which have no static servers */
+    ngx_registry_service_t       *sides;      /* in a side, the next */
+    ngx_registry_service_t       *parent;     /* of a side */
+    uint64_t                      id;         /* of a side */
+    uint32_t                      draw;       /* the last one */
+
     ngx_uint_t                    refs;
     ngx_str_t                     name;
     ngx_registry_hash_node_t      node;

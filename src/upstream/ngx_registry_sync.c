@@ -38,6 +38,10 @@ static void ngx_registry_sync_leader(ngx_registry_balancer_t *b,
 #define ngx_registry_sync_member(q)                                           \
     ngx_queue_data(q, ngx_registry_worker_member_t, queue)
 
+/* each "registry_subset" line doubles the tiers that a member stands in */
+#define ngx_registry_sync_cost(b)                                             \
+    (NGX_REGISTRY_SYNC_MEMBER << ((b)->subset ? (b)->subset->count : 0))
+
 #define ngx_registry_sync_backlog(b, units)                                   \
     (ngx_queue_empty(&(b)->backlog)                                           \
      ? 0 : (b)->native.method->work(&(b)->backlog, units))
@@ -54,7 +58,7 @@ ngx_registry_sync_start(ngx_registry_balancer_t *b)
     n = b->upstream->watches.nelts;
 
     cursors = ngx_pcalloc(ngx_cycle->pool, n * sizeof(ngx_registry_cursor_t));
-    if (cursors == NULL) {
+    if (cursors == NULL || ngx_registry_sync_rules_start(b) != NGX_OK) {
         return NGX_ERROR;
     }
 
@@ -85,6 +89,12 @@ ngx_registry_sync_start(ngx_registry_balancer_t *b)
         }
 
     } while (i < n);
+
+    /* after a reload, members wait for rules only if none serves yet */
+
+    if (b->rules) {
+        b->rules->awaited = (b->peers.count == b->statics.nelts);
+    }
 
     return NGX_OK;
 }
@@ -123,6 +133,19 @@ ngx_registry_sync_run(ngx_registry_balancer_t *b, ngx_int_t budget)
 
     rc = NGX_OK;
     changed = 0;
+
+    if (b->rules) {
+
+        if (ngx_registry_sync_rules_awaited(b)) {
+            return NGX_OK;
+        }
+
+        ngx_registry_sync_rules_read(b);
+
+        rc = ngx_registry_sync_rules_apply(b, budget,
+                                           ngx_registry_sync_cost(b));
+        changed = (rc != NGX_DECLINED);
+    }
 
     for (i = 0; i < b->ncursors; i++) {
         cursor = &b->cursors[i];
@@ -175,9 +198,7 @@ ngx_registry_sync_cursor(ngx_registry_balancer_t *b,
 
     units = (budget == NGX_REGISTRY_SYNC_WHOLE) ? 0 : NGX_REGISTRY_SYNC_BACKLOG;
 
-    /* each "registry_subset" line doubles the tiers that a member stands in */
-
-    cost = NGX_REGISTRY_SYNC_MEMBER << (b->subset ? b->subset->count : 0);
+    cost = ngx_registry_sync_cost(b);
 
     cursor->unfinished = 1;
 

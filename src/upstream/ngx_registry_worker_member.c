@@ -4,6 +4,7 @@
  */
 
 
+#include <upstream/ngx_registry_split.h>
 #include <upstream/ngx_registry_subset.h>
 
 
@@ -13,6 +14,8 @@ static ngx_uint_t ngx_registry_worker_member_outranks(
     ngx_registry_worker_member_t *one, ngx_registry_worker_member_t *two);
 static void ngx_registry_worker_member_configure(ngx_registry_balancer_t *b,
     ngx_registry_worker_member_t *member, ngx_registry_peer_t *peer);
+static void ngx_registry_worker_member_rule(ngx_registry_balancer_t *b,
+    ngx_registry_row_t *row, ngx_registry_peer_t *peer);
 static ngx_msec_t ngx_registry_worker_member_slow_start(
     ngx_registry_watch_t *watch, ngx_registry_row_t *row);
 
@@ -162,7 +165,7 @@ ngx_registry_worker_member_settle(ngx_registry_balancer_t *b,
     ngx_queue_remove(&peer->unplaced);
     ngx_queue_init(&peer->unplaced);
 
-    rc = ngx_registry_service_place(b, peer->service, peer, &peer->entries);
+    rc = ngx_registry_split_place(b, peer);
 
     if (b->subset && ngx_registry_subset_place(b, peer) != NGX_OK) {
         rc = NGX_ERROR;
@@ -242,6 +245,11 @@ ngx_registry_worker_member_configure(ngx_registry_balancer_t *b,
 
     ngx_registry_effective(watch, row, member->cursor->dropped, &e);
 
+    if (b->rules) {
+        ngx_registry_worker_member_rule(b, row, peer);
+        ngx_registry_effective_rule(&e, &peer->ruling);
+    }
+
     ngx_registry_peer_set_rank(peer, e.rank);
 
     c->weight = e.weight;
@@ -253,6 +261,12 @@ ngx_registry_worker_member_configure(ngx_registry_balancer_t *b,
     c->slow_start = b->native.method->key
                     ? 0 : ngx_registry_worker_member_slow_start(watch, row);
     c->since = row->since;
+
+    if (peer->released
+        && (c->since == 0 || (ngx_msec_int_t) (peer->released - c->since) > 0))
+    {
+        c->since = peer->released;
+    }
     peer->close_removed = watch->close_removed;
 
     ngx_registry_peer_reroute(b, peer, row);
@@ -265,6 +279,23 @@ ngx_registry_worker_member_configure(ngx_registry_balancer_t *b,
         server.len = ngx_registry_row_address(address, row) - address;
 
         c->seed = b->native.method->seed(&server);
+    }
+}
+
+
+static void
+ngx_registry_worker_member_rule(ngx_registry_balancer_t *b,
+    ngx_registry_row_t *row, ngx_registry_peer_t *peer)
+{
+    ngx_uint_t  was_out;
+
+    was_out = (peer->ruling.state >= NGX_REGISTRY_DRAINING);
+
+    ngx_registry_rules_apply(b->rules->set, row, &peer->candidate.ip,
+                             &peer->ruling);
+
+    if (was_out && peer->ruling.state < NGX_REGISTRY_DRAINING) {
+        peer->released = ngx_current_msec;
     }
 }
 

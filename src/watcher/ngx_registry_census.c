@@ -43,7 +43,7 @@ ngx_registry_census_count(ngx_registry_watch_ctx_t *wctx,
 
     serves = 0;
 
-    if (member->slot != -1) {
+    if (member->slot != -1 && !wctx->watch->policy.rules) {
         ngx_registry_effective(wctx->watch, member->row, 0, &e);
         serves = (e.rank < NGX_REGISTRY_RANK_DRAINING);
     }
@@ -125,6 +125,10 @@ ngx_registry_census_close(ngx_registry_watch_ctx_t *wctx)
 
     watch = wctx->watch;
     census = &wctx->census;
+
+    if (watch->policy.rules) {
+        return;
+    }
 
     watch->serving = (watch->drop && wctx->state == NGX_REGISTRY_DISCONNECTED)
                      ? 0 : census->members;

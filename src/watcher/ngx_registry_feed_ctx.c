@@ -20,7 +20,8 @@
 
 
 static ngx_registry_feed_ctx_t *ngx_registry_feed_create(
-    ngx_registry_link_ctx_t *lctx, ngx_str_t *path, ngx_uint_t nested);
+    ngx_registry_link_ctx_t *lctx, ngx_str_t *path,
+    ngx_registry_policy_t *policy);
 static void ngx_registry_feed_timer(ngx_event_t *ev);
 static void ngx_registry_feed_subscribe(ngx_registry_feed_ctx_t *fctx);
 static void ngx_registry_feed_pause(ngx_registry_feed_ctx_t *fctx);
@@ -32,26 +33,27 @@ ngx_registry_feed_ctx_t *
 ngx_registry_feed_tap(ngx_registry_watch_ctx_t *wctx, ngx_str_t *path,
     ngx_uint_t flags)
 {
-    ngx_uint_t                nested;
     ngx_queue_t              *q;
     ngx_registry_tap_t       *tap;
+    ngx_registry_policy_t    *policy;
     ngx_registry_link_ctx_t  *lctx;
     ngx_registry_feed_ctx_t  *fctx;
 
     lctx = wctx->lctx;
-    nested = wctx->watch->policy.select;
+    policy = &wctx->watch->policy;
 
     ngx_registry_queue_each(q, &lctx->feeds) {
         fctx = ngx_registry_feed_ctx_at(q);
 
         if (ngx_registry_str_eq(&fctx->feed.path, path)
-            && fctx->feed.nested == nested)
+            && fctx->feed.nested == policy->select
+            && fctx->feed.rules == policy->rules)
         {
             goto found;
         }
     }
 
-    fctx = ngx_registry_feed_create(lctx, path, nested);
+    fctx = ngx_registry_feed_create(lctx, path, policy);
     if (fctx == NULL) {
         return NULL;
     }
@@ -80,7 +82,7 @@ found:
 
 static ngx_registry_feed_ctx_t *
 ngx_registry_feed_create(ngx_registry_link_ctx_t *lctx, ngx_str_t *path,
-    ngx_uint_t nested)
+    ngx_registry_policy_t *policy)
 {
     ngx_registry_feed_t      *feed;
     ngx_registry_feed_ctx_t  *fctx;
@@ -93,7 +95,8 @@ ngx_registry_feed_create(ngx_registry_link_ctx_t *lctx, ngx_str_t *path,
     feed = &fctx->feed;
 
     feed->link = &lctx->link;
-    feed->nested = nested;
+    feed->nested = policy->select;
+    feed->rules = policy->rules;
     feed->path.len = path->len;
     feed->path.data = ngx_pcalloc(lctx->pool, path->len + 1);
     feed->data = ngx_pcalloc(lctx->pool,

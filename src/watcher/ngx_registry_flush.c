@@ -72,7 +72,9 @@ ngx_registry_link_rewrite(ngx_registry_link_ctx_t *lctx)
     for (i = 0; i < lctx->nwatches; i++) {
         wctx = &lctx->watches[i];
 
-        wctx->writer.subset_keys = wctx->watch->policy.subset_keys;
+        wctx->writer.subset_keys = wctx->watch->upstream->rules
+                                   ? ngx_registry_every_key
+                                   : wctx->watch->policy.subset_keys;
 
         if (ngx_registry_writer_init_locked(&wctx->writer, &lctx->zone,
                                             wctx->watch->id)

@@ -117,7 +117,7 @@ ngx_registry_watch_identify(ngx_registry_watch_t *watch)
 
     watches = watch->upstream->watches.elts;
 
-    for (i = 0; watches[i] != watch; i++) {
+    for (i = 0; !watch->policy.rules && watches[i] != watch; i++) {
         watch->twin += (watches[i]->id == id + watch->twin);
     }
 

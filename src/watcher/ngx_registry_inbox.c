@@ -45,6 +45,10 @@ typedef struct {
 
 #define ngx_registry_input_at(q)  ngx_queue_data(q, ngx_registry_input_t, queue)
 
+/* each worker reads all entries of rules again when one changes */
+#define ngx_registry_input_excess(wctx, n)                                    \
+    ((wctx)->watch->policy.rules && (n) > NGX_REGISTRY_MAX_RULE_ENTRIES)
+
 #define ngx_registry_items_first(i)  ((ngx_registry_item_t *) (i)->items.data)
 #define ngx_registry_items_count(i)                                           \
     ((i)->items.len / sizeof(ngx_registry_item_t))
@@ -284,7 +288,12 @@ ngx_registry_inbox_apply(ngx_registry_watch_ctx_t *wctx)
             return NGX_AGAIN;
         }
 
-        if (rc != NGX_OK) {
+        if (rc == NGX_ABORT) {
+            ngx_registry_feed_failed(&input->fctx->feed,
+                                     "it has over %d entries of rules",
+                                     NGX_REGISTRY_MAX_RULE_ENTRIES);
+
+        } else if (rc != NGX_OK) {
             ngx_registry_feed_failed(&input->fctx->feed,
                                      "no memory for so many members");
         }
@@ -303,11 +312,15 @@ ngx_registry_input_list(ngx_registry_watch_ctx_t *wctx,
     ngx_int_t              rc;
     ngx_registry_items_t  *items;
 
+    items = &input->listing->items;
+
+    if (ngx_registry_input_excess(wctx, ngx_registry_items_count(items))) {
+        return NGX_ABORT;
+    }
+
     if (!input->begun) {
         input->flags = ngx_registry_watch_list_begin(wctx, input->flags);
     }
-
-    items = &input->listing->items;
 
     rc = ngx_registry_mirror_list(&wctx->mirror,
                                   ngx_registry_items_first(items),
@@ -349,6 +362,13 @@ ngx_registry_input_events(ngx_registry_watch_ctx_t *wctx,
 
             if (ngx_registry_mirror_put(mirror, item, input->flags) != NGX_OK) {
                 return NGX_ERROR;
+            }
+
+            if (ngx_registry_input_excess(wctx,
+                                          mirror->keys.count - mirror->nheld))
+            {
+                (void) ngx_registry_mirror_remove(mirror, &item->key);
+                return NGX_ABORT;
             }
 
         } else if (ngx_registry_mirror_remove(mirror, &item->key)

@@ -173,8 +173,9 @@ ngx_registry_watch_borrow(ngx_registry_watch_ctx_t *wctx,
     }
 
     ngx_registry_watch_log(wctx, NGX_LOG_NOTICE,
-                           "the watch is new, holding %ui members from before "
-                           "the reload until it has its own", n);
+                           "the watch is new, holding %ui %s from before "
+                           "the reload until it has its own",
+                           n, ngx_registry_watch_noun(wctx));
 
     return NGX_OK;
 }
@@ -200,7 +201,8 @@ ngx_registry_watch_give_back(ngx_registry_watch_ctx_t *wctx)
 
     ngx_registry_watch_log(wctx, mirror->keys.count ? NGX_LOG_NOTICE
                                                     : NGX_LOG_WARN,
-                           "the members from before the reload have left");
+                           "the %s from before the reload have left",
+                           ngx_registry_watch_noun(wctx));
 
     /* this watch may have been configured before, as when an edit is undone */
 

@@ -24,8 +24,6 @@ typedef struct {
 static u_char *ngx_registry_log_verdict(u_char *p, u_char *last,
     ngx_registry_row_t *row, ngx_registry_report_e what);
 static ngx_uint_t ngx_registry_log_level(ngx_uint_t kind);
-static void ngx_registry_log_change(ngx_registry_watch_ctx_t *wctx,
-    u_char *text, size_t len);
 static ngx_int_t ngx_registry_log_previous(void *data,
     ngx_registry_endpoint_t *ep);
 
@@ -39,7 +37,8 @@ static const char  *ngx_registry_log_sums[] = {
     [NGX_REGISTRY_LINE_STRANGER] = "unknown entries were removed",
     [NGX_REGISTRY_LINE_LOOKUP] = "names could not be resolved",
     [NGX_REGISTRY_LINE_CHECK] = "checks failed",
-    [NGX_REGISTRY_LINE_SERVICE] = "services have no member left to serve"
+    [NGX_REGISTRY_LINE_SERVICE] = "services have no member left to serve",
+    [NGX_REGISTRY_LINE_RULE] = "rules changed"
 };
 
 
@@ -252,7 +251,7 @@ ngx_registry_log_burst(ngx_registry_watch_ctx_t *wctx, ngx_uint_t force)
 }
 
 
-static void
+void
 ngx_registry_log_change(ngx_registry_watch_ctx_t *wctx, u_char *text,
     size_t len)
 {
@@ -276,7 +275,7 @@ ngx_registry_log_stranger(ngx_registry_watch_ctx_t *wctx, ngx_str_t *key,
 {
     ngx_registry_stranger_t  stranger;
 
-    if (previous->len == 0) {
+    if (previous->len == 0 || wctx->watch->policy.rules) {
         return;
     }
 

@@ -33,6 +33,9 @@
 #define NGX_REGISTRY_HAS_LEADER     0x0200
 #define NGX_REGISTRY_HAS_SELECT     0x0400
 
+/* it stores free text, so "registry_rules" can use it */
+#define NGX_REGISTRY_HAS_RULES      0x0800
+
 /* the directives of a type with a publisher */
 #define NGX_REGISTRY_HAS_ANNOUNCE   0x1000
 #define NGX_REGISTRY_HAS_ELECT      0x2000
@@ -85,6 +88,9 @@ typedef struct {
 
     /* "select": the path holds services, whose keys are "path/name/..." */
     ngx_uint_t                     nested;   /* unsigned  nested:1; */
+
+    /* the values are rules, not records */
+    ngx_uint_t                     rules;     /* unsigned  rules:1; */
 
     void                          *data;     /* feed_size bytes, zeroed once */
 } ngx_registry_feed_t;

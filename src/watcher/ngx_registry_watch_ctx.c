@@ -51,7 +51,7 @@ ngx_registry_watch_init(ngx_registry_watch_ctx_t *wctx,
     ngx_registry_mirror_init(&wctx->mirror, &watch->policy,
                              &ngx_registry_watch_hooks);
 
-    if (watch->upstream->check) {
+    if (watch->upstream->check && !watch->policy.rules) {
         wctx->mirror.tallies = &watch->upstream->check->tallies;
     }
 
@@ -62,6 +62,10 @@ ngx_registry_watch_init(ngx_registry_watch_ctx_t *wctx,
     }
 
     (void) ngx_registry_watch_edit(wctx);
+
+    if (watch->policy.rules) {
+        ngx_registry_log_rules(wctx, 1);
+    }
 
     if (!wctx->ready && wctx->mirror.nmembers == 0) {
         ngx_registry_snapshot_store_load(wctx);
@@ -136,7 +140,9 @@ ngx_registry_watch_list_end(ngx_registry_watch_ctx_t *wctx, ngx_uint_t flags,
              ngx_registry_session_next(wctx->state, NGX_REGISTRY_ON_CONTACT));
     }
 
-    if (wctx->first && wctx->mirror.keys.count == wctx->mirror.nheld) {
+    if (wctx->first && wctx->mirror.keys.count == wctx->mirror.nheld
+        && !wctx->watch->policy.rules)
+    {
         ngx_registry_watch_log(wctx, NGX_LOG_WARN,
                               "the first listing is empty; is the path right?");
     }
@@ -350,6 +356,13 @@ ngx_registry_watch_settle(ngx_registry_watch_ctx_t *wctx)
 
     } while (ngx_registry_watch_give_back(wctx));
 
+    if (mirror->policy->rules
+        && !(ngx_queue_empty(&mirror->changed)
+             && ngx_queue_empty(&mirror->gone)))
+    {
+        ngx_registry_log_rules(wctx, 0);
+    }
+
     if (mirror->wants_siblings && wctx->siblings == NULL) {
         ngx_registry_watch_tap_siblings(wctx);
     }
@@ -397,7 +410,9 @@ ngx_registry_watch_log_hold(ngx_registry_watch_ctx_t *wctx)
     switch (wctx->mirror.holding) {
 
     case NGX_REGISTRY_HOLD_LOSS:
-        cause = "most members are missing after lost contact";
+        cause = wctx->watch->policy.rules
+                ? "most rules are missing after lost contact"
+                : "most members are missing after lost contact";
         break;
 
     case NGX_REGISTRY_HOLD_EMPTY:

@@ -9,6 +9,7 @@
 
 
 #include <mirror/ngx_registry_mirror.h>
+#include <mirror/ngx_registry_rules.h>
 #include <net/ngx_registry_io.h>
 #include <net/ngx_registry_lookup.h>
 #include <table/ngx_registry_writer.h>
@@ -72,6 +73,7 @@ typedef enum {
     NGX_REGISTRY_LINE_LOOKUP,
     NGX_REGISTRY_LINE_CHECK,
     NGX_REGISTRY_LINE_SERVICE,
+    NGX_REGISTRY_LINE_RULE,
     NGX_REGISTRY_LINE_REASON,    /* one for each reason of an exclusion */
     NGX_REGISTRY_LINE_KINDS = NGX_REGISTRY_LINE_REASON + NGX_REGISTRY_REASONS
 } ngx_registry_line_e;
@@ -131,6 +133,7 @@ typedef struct {
 
     ngx_registry_burst_t       burst;
     ngx_registry_census_t      census;
+    ngx_registry_rules_t      *rules;     /* as last logged */
 
     unsigned                   following:1;
     unsigned                   lost:1;     /* since its last listing */
@@ -208,6 +211,9 @@ struct ngx_registry_link_ctx_s {
 #define ngx_registry_backlog(wctx, member)                                    \
     ((member)->row->reason == NGX_REGISTRY_ADMITTED ? &(wctx)->unwritten      \
                                                     : &(wctx)->unlisted)
+
+#define ngx_registry_watch_noun(wctx)                                         \
+    ((wctx)->watch->policy.rules ? "entries of rules" : "members")
 
 #define ngx_registry_watch_ctx_of(m)                                          \
     ngx_registry_container(m, ngx_registry_watch_ctx_t, mirror)
@@ -336,6 +342,14 @@ void ngx_cdecl ngx_registry_watch_log(ngx_registry_watch_ctx_t *wctx,
 
 void ngx_registry_log_member(ngx_registry_mirror_t *mirror,
     ngx_registry_row_t *row, ngx_registry_report_e what);
+
+/* tells how the rules in a settled mirror differ from those last told */
+void ngx_registry_log_rules(ngx_registry_watch_ctx_t *wctx,
+    ngx_uint_t silently);
+
+/* keeps the line for the registry's "changes" in status */
+void ngx_registry_log_change(ngx_registry_watch_ctx_t *wctx, u_char *text,
+    size_t len);
 
 /* whether the line is one too many of its kind, and is only counted */
 ngx_uint_t ngx_registry_log_counted(ngx_registry_watch_ctx_t *wctx,

@@ -32,6 +32,7 @@ scenario 'the metrics' => sub {
             upstream api {
                 registry_watch main /api;
                 registry_watch main /api match=a=b;
+                registry_rules main /rules;
                 registry_watch main '/a"b\\c';
             }
             END

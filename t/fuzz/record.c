@@ -6,7 +6,7 @@
 
 #include <base/ngx_registry_json.h>
 #include <base/ngx_registry_text.h>
-#include <record/ngx_registry_record.h>
+#include <mirror/ngx_registry_rules.h>
 
 
 /* the input is "key\nvalue" */
@@ -126,6 +126,38 @@ check_record(ngx_registry_record_conf_t *conf, ngx_str_t *key, ngx_str_t *value)
 }
 
 
+/* the value as rules, which are then asked about their own row */
+
+static void
+check_rules(ngx_str_t *key, ngx_str_t *value)
+{
+    ngx_uint_t              i;
+    ngx_registry_row_t     *row;
+    ngx_registry_item_t     item = { .key = *key, .value = *value };
+    ngx_registry_rules_t   *rules;
+    ngx_registry_ruling_t   ruling;
+
+    item.key.len = ngx_min(key->len, NGX_REGISTRY_MAX_KEY);
+
+    row = ngx_registry_rules_row(&item);
+    require(row && row->meta_len <= NGX_REGISTRY_MAX_META);
+
+    rules = ngx_registry_rules_create(&row, 1);
+    require(rules && rules->shared <= NGX_REGISTRY_SHARE_WHOLE);
+
+    for (i = 0; i < rules->count; i++) {
+        require(rules->items[i].text.len <= NGX_REGISTRY_RULE_LEN);
+        require_clean(&rules->items[i].text);
+    }
+
+    ngx_registry_rules_apply(rules, row, ngx_registry_row_ips(row), &ruling);
+    require(ruling.weight <= NGX_REGISTRY_MAX_WEIGHT);
+
+    ngx_registry_rules_free(rules);
+    free(row);
+}
+
+
 static void
 check_text(ngx_str_t *text, size_t size)
 {
@@ -179,6 +211,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     check_record(&pinned, &key, &value);
 
+    check_rules(&key, &value);
     check_text(&key, size % 64);
     check_text(&value, 4 * value.len);
 

@@ -144,7 +144,7 @@ const ngx_registry_type_t  ngx_registry_consul_type = {
     .flags = NGX_REGISTRY_HAS_SERVER|NGX_REGISTRY_HAS_POLL
              |NGX_REGISTRY_HAS_TOKEN|NGX_REGISTRY_HAS_SSL
              |NGX_REGISTRY_HAS_EPHEMERAL|NGX_REGISTRY_HAS_LEADER
-             |NGX_REGISTRY_HAS_SELECT,
+             |NGX_REGISTRY_HAS_SELECT|NGX_REGISTRY_HAS_RULES,
     .schemes = ngx_registry_rest_schemes,
     .default_port = 8500,
     .commands = ngx_registry_consul_commands,
@@ -216,6 +216,10 @@ ngx_registry_consul_init_watch(ngx_log_t *log, ngx_registry_watch_t *watch)
 static const char *
 ngx_registry_consul_kv_only(ngx_registry_policy_t *policy)
 {
+    if (policy->rules) {
+        return "registry_rules";
+    }
+
     if (policy->ephemeral_only) {
         return "ephemeral_only";
     }

@@ -24,7 +24,8 @@ const ngx_registry_type_t  ngx_registry_etcd_type = {
     .flags = NGX_REGISTRY_HAS_SERVER|NGX_REGISTRY_HAS_USER|NGX_REGISTRY_HAS_SSL
              |NGX_REGISTRY_HAS_EPHEMERAL|NGX_REGISTRY_HAS_LEADER
              |NGX_REGISTRY_HAS_SELECT|NGX_REGISTRY_HAS_ANNOUNCE
-             |NGX_REGISTRY_HAS_ELECT|NGX_REGISTRY_HAS_PROTOCOL,
+             |NGX_REGISTRY_HAS_ELECT|NGX_REGISTRY_HAS_PROTOCOL
+             |NGX_REGISTRY_HAS_RULES,
     .schemes = ngx_registry_etcd_schemes,
     .default_port = 2379,
     .link_size = sizeof(ngx_registry_etcd_t),

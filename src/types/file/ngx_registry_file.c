@@ -96,7 +96,8 @@ static ngx_int_t ngx_registry_file_fail(ngx_registry_file_feed_t *ff,
 
 const ngx_registry_type_t  ngx_registry_file_type = {
     .name = ngx_string("file"),
-    .flags = NGX_REGISTRY_HAS_POLL|NGX_REGISTRY_HAS_SELECT,
+    .flags = NGX_REGISTRY_HAS_POLL|NGX_REGISTRY_HAS_SELECT
+             |NGX_REGISTRY_HAS_RULES,
     .link_size = sizeof(ngx_registry_file_link_t),
     .feed_size = sizeof(ngx_registry_file_feed_t),
     .connect = ngx_registry_file_connect,
@@ -360,7 +361,7 @@ ngx_registry_file_scan(ngx_registry_file_feed_t *ff)
                                       "file nor a directory", 0);
     }
 
-    return ngx_registry_file_visit(ff, &root, &fi, 1);
+    return ngx_registry_file_visit(ff, &root, &fi, !ff->feed->rules);
 }
 
 
@@ -516,6 +517,8 @@ ngx_registry_file_visit(ngx_registry_file_feed_t *ff, ngx_str_t *path,
             ngx_free(copy);
             return ngx_registry_file_fail(ff, path, "out of memory", 0);
         }
+
+        copy->verbatim = (ff->feed->rules != 0);
 
         ngx_queue_insert_tail(&ff->copies, &copy->queue);
     }
@@ -748,7 +751,9 @@ ngx_registry_file_record_conf(ngx_registry_feed_t *feed)
     watch = watches->elts;
 
     for (i = 0; i + 1 < watches->nelts; i++) {
-        if (ngx_registry_str_eq(&watch[i]->policy.path, &feed->path)) {
+        if (ngx_registry_str_eq(&watch[i]->policy.path, &feed->path)
+            && !watch[i]->policy.rules)
+        {
             break;
         }
     }

@@ -212,7 +212,8 @@ ngx_registry_file_load(ngx_registry_file_store_t *store,
         return rc;
     }
 
-    error = ngx_registry_file_clean(b);
+    error = copy->verbatim ? ngx_registry_file_decode(b)
+                           : ngx_registry_file_clean(b);
 
     text.len = b->len;
     text.data = b->data;

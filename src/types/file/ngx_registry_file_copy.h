@@ -48,6 +48,7 @@ typedef struct {
     ngx_msec_t                   dirty_time;
 
     unsigned                     list:1;       /* else it is one record */
+    unsigned                     verbatim:1;  /* lines keep their numbers */
     unsigned                     loaded:1;     /* it has had a text */
     unsigned                     too_large:1;
     unsigned                     dirty:1;      /* the file is yet to be read */

@@ -60,10 +60,8 @@ ngx_registry_file_ignored(const char *name)
 
 
 const char *
-ngx_registry_file_clean(ngx_registry_buf_t *text)
+ngx_registry_file_decode(ngx_registry_buf_t *text)
 {
-    u_char      *p, *last, *dst;
-    ngx_str_t    line;
     const char  *error;
 
     if (text->len == 0) {
@@ -82,6 +80,23 @@ ngx_registry_file_clean(ngx_registry_buf_t *text)
 
     if (memchr(text->data, '\0', text->len)) {
         return "it has NUL bytes; save it as UTF-8";
+    }
+
+    return NULL;
+}
+
+
+const char *
+ngx_registry_file_clean(ngx_registry_buf_t *text)
+{
+    u_char      *p, *last, *dst;
+    ngx_str_t    line;
+    const char  *error;
+
+    error = ngx_registry_file_decode(text);
+
+    if (error || text->len == 0) {
+        return error;
     }
 
     dst = text->data;

@@ -33,6 +33,9 @@ typedef struct {
 /* whether a directory's entry is hidden, or left there by some tool */
 ngx_uint_t ngx_registry_file_ignored(const char *name);
 
+/* turns a file as it was saved into UTF-8; returns NULL, or an error */
+const char *ngx_registry_file_decode(ngx_registry_buf_t *text);
+
 /*
  * Turns a file as it was saved into UTF-8 lines with LF between, without
  * comments, blank lines and outer spaces.  Returns NULL, or an error.

@@ -41,7 +41,7 @@ const ngx_registry_type_t  ngx_registry_oxia_type = {
     .flags = NGX_REGISTRY_HAS_SERVER|NGX_REGISTRY_HAS_TOKEN|NGX_REGISTRY_HAS_SSL
              |NGX_REGISTRY_HAS_EPHEMERAL|NGX_REGISTRY_HAS_LEADER
              |NGX_REGISTRY_HAS_SELECT|NGX_REGISTRY_HAS_ANNOUNCE
-             |NGX_REGISTRY_HAS_ELECT,
+             |NGX_REGISTRY_HAS_ELECT|NGX_REGISTRY_HAS_RULES,
     .schemes = ngx_registry_oxia_schemes,
     .default_port = 6648,
     .commands = ngx_registry_oxia_commands,

@@ -22,7 +22,7 @@
 #define NGX_REGISTRY_SQL_FLAGS                                                \
     (NGX_REGISTRY_HAS_SERVER|NGX_REGISTRY_HAS_POLL|NGX_REGISTRY_HAS_USER      \
      |NGX_REGISTRY_HAS_SSL|NGX_REGISTRY_HAS_EPHEMERAL|NGX_REGISTRY_HAS_LEADER \
-     |NGX_REGISTRY_HAS_SELECT|NGX_REGISTRY_HAS_ANNOUNCE)
+     |NGX_REGISTRY_HAS_SELECT|NGX_REGISTRY_HAS_ANNOUNCE|NGX_REGISTRY_HAS_RULES)
 
 #define ngx_registry_sql_conf(registry)                                       \
     ((ngx_registry_sql_conf_t *) (registry)->type_conf)

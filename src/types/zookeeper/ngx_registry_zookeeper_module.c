@@ -36,7 +36,7 @@ static const ngx_registry_type_t  ngx_registry_zookeeper_type = {
     .flags = NGX_REGISTRY_HAS_SERVER|NGX_REGISTRY_HAS_USER
              |NGX_REGISTRY_HAS_EPHEMERAL|NGX_REGISTRY_HAS_LEADER
              |NGX_REGISTRY_HAS_SELECT|NGX_REGISTRY_HAS_ANNOUNCE
-             |NGX_REGISTRY_HAS_ELECT,
+             |NGX_REGISTRY_HAS_ELECT|NGX_REGISTRY_HAS_RULES,
 
     .schemes = ngx_registry_zookeeper_schemes,
     .default_port = 2181,
