@@ -53,7 +53,8 @@ scenario 'the fields' => sub {
             protocol => etcd_protocol(), reconnects => 0, last_error => undef,
         } },
         upstreams => { api => {
-            ready   => $TRUE,
+            ready => $TRUE, health => 'ok', reasons => [], serving => 1,
+            complete => $TRUE, unreadable => 1, static => [],
             watches => [ {
                 registry => 'main', path => '/fields', state => 'connected',
                 holding => $FALSE, from_snapshot => $FALSE,
@@ -63,7 +64,7 @@ scenario 'the fields' => sub {
             members => [ {
                 registry => 'main', key => '/fields/a',
                 address => '127.0.0.2:8080', weight => 1, state => 'up',
-                ephemeral => $TRUE, meta => {},
+                ephemeral => $TRUE, serving => $TRUE, why => undef, meta => {},
             } ],
             excluded => [
                 {   registry => 'main', key => '/fields/b',

@@ -74,6 +74,16 @@ ngx_registry_candidate_full(ngx_registry_candidate_t *candidate)
 }
 
 
+static ngx_inline ngx_uint_t
+ngx_registry_candidate_failed(ngx_registry_candidate_t *candidate,
+    ngx_registry_pick_t *pick)
+{
+    return candidate->state->fails >= candidate->max_fails
+           && candidate->max_fails
+           && pick->now - candidate->state->checked <= candidate->fail_timeout;
+}
+
+
 /* whether failures, connections and earlier attempts allow it */
 
 static ngx_inline ngx_uint_t
@@ -84,10 +94,7 @@ ngx_registry_candidate_available(ngx_registry_candidate_t *candidate,
         return 0;
     }
 
-    if (candidate->state->fails >= candidate->max_fails
-        && candidate->max_fails
-        && pick->now - candidate->state->checked <= candidate->fail_timeout)
-    {
+    if (ngx_registry_candidate_failed(candidate, pick)) {
         return 0;
     }
 

@@ -17,6 +17,9 @@ static ngx_http_registry_status_ctx_t *ngx_http_registry_status_create_ctx(
     ngx_http_request_t *r);
 static ngx_int_t ngx_http_registry_status_scope(
     ngx_http_registry_status_ctx_t *ctx);
+static ngx_int_t ngx_http_registry_status_bad_address(ngx_http_request_t *r);
+static ngx_int_t ngx_http_registry_status_value(ngx_http_request_t *r,
+    const char *name, ngx_str_t *value);
 static ngx_uint_t ngx_http_registry_status_arg(ngx_http_request_t *r,
     const char *name, const char *value);
 static ngx_int_t ngx_http_registry_status_header(ngx_http_request_t *r,
@@ -131,8 +134,8 @@ ngx_http_registry_status_handler(ngx_http_request_t *r)
     rc = ngx_http_registry_status_scope(ctx);
 
     if (rc != NGX_OK) {
-        return (rc == NGX_DECLINED) ? NGX_HTTP_NOT_FOUND
-                                    : NGX_HTTP_INTERNAL_SERVER_ERROR;
+        return (rc == NGX_HTTP_BAD_REQUEST)
+               ? ngx_http_registry_status_bad_address(r) : rc;
     }
 
     if (ctx->format->policy
@@ -190,37 +193,82 @@ ngx_http_registry_status_create_ctx(ngx_http_request_t *r)
 }
 
 
-/* returns NGX_DECLINED if the request names an upstream that there is not */
+/* returns NGX_OK, or the status of the reply */
 
 static ngx_int_t
 ngx_http_registry_status_scope(ngx_http_registry_status_ctx_t *ctx)
 {
-    u_char               *end;
-    ngx_str_t             arg, name;
-    ngx_http_request_t   *r;
-    ngx_registry_conf_t  *rcf;
+    ngx_int_t            rc;
+    ngx_str_t            name, address;
+    ngx_http_request_t  *r;
 
     r = ctx->request;
-    rcf = ngx_registry_get_conf(ngx_cycle);
 
-    if (ngx_http_arg(r, (u_char *) "upstream", sizeof("upstream") - 1, &arg)
-        != NGX_OK)
+    if (ngx_http_registry_status_value(r, "upstream", &name) != NGX_OK
+        || ngx_http_registry_status_value(r, "address", &address) != NGX_OK)
     {
-        return ngx_registry_report_init(&ctx->report, rcf, NULL,
-                                        r->connection->log);
+        return NGX_HTTP_INTERNAL_SERVER_ERROR;
     }
 
-    name.data = ngx_pnalloc(r->pool, arg.len);
-    if (name.data == NULL) {
+    if (address.data && ctx->format->rows
+        && ngx_registry_report_address_parse(&ctx->report.address, &address)
+           != NGX_OK)
+    {
+        return NGX_HTTP_BAD_REQUEST;
+    }
+
+    rc = ngx_registry_report_init(&ctx->report,
+                                  ngx_registry_get_conf(ngx_cycle),
+                                  name.data ? &name : NULL, r->connection->log);
+
+    if (rc == NGX_DECLINED) {
+        return NGX_HTTP_NOT_FOUND;
+    }
+
+    return (rc == NGX_OK) ? NGX_OK : NGX_HTTP_INTERNAL_SERVER_ERROR;
+}
+
+
+static ngx_int_t
+ngx_http_registry_status_bad_address(ngx_http_request_t *r)
+{
+    ngx_http_complex_value_t  cv;
+
+    static ngx_str_t  type = ngx_string("text/plain");
+
+    ngx_memzero(&cv, sizeof(ngx_http_complex_value_t));
+    ngx_str_set(&cv.value, "\"address\" must be HOST or HOST:PORT, with an "
+                           "IP address or a name for HOST\n");
+
+    return ngx_http_send_response(r, NGX_HTTP_BAD_REQUEST, &type, &cv);
+}
+
+
+/* an argument, unescaped; its data is NULL if there is none */
+
+static ngx_int_t
+ngx_http_registry_status_value(ngx_http_request_t *r, const char *name,
+    ngx_str_t *value)
+{
+    u_char     *end;
+    ngx_str_t   arg;
+
+    ngx_str_null(value);
+
+    if (ngx_http_arg(r, (u_char *) name, ngx_strlen(name), &arg) != NGX_OK) {
+        return NGX_OK;
+    }
+
+    value->data = ngx_pnalloc(r->pool, arg.len);
+    if (value->data == NULL) {
         return NGX_ERROR;
     }
 
-    end = name.data;
+    end = value->data;
     ngx_unescape_uri(&end, &arg.data, arg.len, 0);
-    name.len = end - name.data;
+    value->len = end - value->data;
 
-    return ngx_registry_report_init(&ctx->report, rcf, &name,
-                                    r->connection->log);
+    return NGX_OK;
 }
 
 

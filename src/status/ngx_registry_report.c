@@ -4,6 +4,7 @@
  */
 
 
+#include <mirror/ngx_registry_mirror.h>
 #include <status/ngx_registry_report.h>
 
 
@@ -21,7 +22,6 @@ static ngx_uint_t ngx_registry_report_uses(ngx_registry_report_t *rp,
     ngx_registry_t *registry);
 static ngx_int_t ngx_registry_report_advance(ngx_registry_report_t *rp);
 static ngx_int_t ngx_registry_report_summarize(ngx_registry_report_t *rp);
-static ngx_uint_t ngx_registry_report_patient(ngx_registry_report_t *rp);
 static ngx_int_t ngx_registry_report_read(ngx_registry_report_t *rp);
 static ngx_int_t ngx_registry_report_keep(ngx_registry_report_t *rp,
     ngx_uint_t slot, ngx_registry_row_t *row);
@@ -38,12 +38,8 @@ static ngx_uint_t ngx_registry_report_before(ngx_registry_report_entry_t *a,
     ngx_registry_report_entry_t *b);
 static void ngx_registry_report_close_watch(ngx_registry_report_t *rp);
 static void ngx_registry_report_age(ngx_registry_report_t *rp);
+static void *ngx_registry_report_follow(ngx_rbtree_t *tree, void *element);
 
-
-/* while the tables are copied, "section" is an upstream and "item" a watch */
-
-#define ngx_registry_report_upstream(rp)                                      \
-    ((ngx_registry_report_upstream_t *) (rp)->upstreams.elts + (rp)->section)
 
 #define ngx_registry_report_watch(rp)                                         \
     (&ngx_registry_report_upstream(rp)->watches[(rp)->item])
@@ -239,8 +235,8 @@ ngx_registry_report_advance(ngx_registry_report_t *rp)
         ngx_registry_hash_free(&rp->addresses);
         ngx_memzero(&rp->addresses, sizeof(ngx_registry_hash_t));
 
-        rp->section++;
-        rp->item = 0;
+        rp->step = rp->rows ? ngx_registry_report_assess
+                            : ngx_registry_report_next_upstream;
 
         return NGX_OK;
     }
@@ -251,6 +247,17 @@ ngx_registry_report_advance(ngx_registry_report_t *rp)
     ngx_registry_reader_init(&rp->reader, watches[rp->item]);
 
     rp->step = ngx_registry_report_summarize;
+
+    return NGX_OK;
+}
+
+
+ngx_int_t
+ngx_registry_report_next_upstream(ngx_registry_report_t *rp)
+{
+    rp->section++;
+    rp->item = 0;
+    rp->step = ngx_registry_report_advance;
 
     return NGX_OK;
 }
@@ -285,7 +292,7 @@ ngx_registry_report_summarize(ngx_registry_report_t *rp)
 }
 
 
-static ngx_uint_t
+ngx_uint_t
 ngx_registry_report_patient(ngx_registry_report_t *rp)
 {
     if (!rp->waited) {
@@ -321,6 +328,8 @@ ngx_registry_report_read(ngx_registry_report_t *rp)
         rp->step = ngx_registry_report_summarize;
         return NGX_AGAIN;
     }
+
+    ngx_registry_report_watch(rp)->truncated = (rc != NGX_DONE);
 
     rp->step = ngx_registry_report_file;
 
@@ -416,6 +425,7 @@ ngx_registry_report_file(ngx_registry_report_t *rp)
     ngx_rbtree_insert(&u->entries, &entry->node);
 
     u->reasons[entry->reason]++;
+    u->unreadable += ngx_registry_report_unreadable(&entry->row);
 
     if (entry->reason != NGX_REGISTRY_ADMITTED) {
         return NGX_OK;
@@ -436,7 +446,9 @@ ngx_registry_report_judge(ngx_registry_report_upstream_t *u,
     ngx_registry_effective(entry->watch->conf, &entry->row,
                            entry->watch->dropped, &e);
 
-    entry->ruled = ngx_registry_report_rules_judge(u, &entry->row, &e);
+    ngx_registry_report_rules_judge(u, &entry->row, &e);
+
+    entry->rank = e.rank;
     entry->reason = e.reason;
     entry->state = e.state;
     entry->weight = (uint32_t) e.weight;
@@ -450,13 +462,10 @@ static ngx_int_t
 ngx_registry_report_merge(ngx_registry_report_t *rp,
     ngx_registry_report_entry_t *entry)
 {
-    uint64_t                         hash;
-    ngx_str_t                        host;
-    ngx_registry_report_entry_t     *rival, *loser;
-    ngx_registry_report_upstream_t  *u;
+    uint64_t                      hash;
+    ngx_registry_report_entry_t  *rival, *loser;
 
-    host = ngx_registry_row_host(&entry->row);
-    hash = ngx_registry_hash_bytes(host.data, host.len, entry->row.port);
+    hash = ngx_registry_address_hash(&entry->row);
 
     rival = ngx_registry_report_rival(rp, &entry->row, hash);
 
@@ -468,13 +477,7 @@ ngx_registry_report_merge(ngx_registry_report_t *rp,
                                               rival->watch->conf, &rival->row)
             ? rival : entry;
 
-    loser->reason = NGX_REGISTRY_SUPERSEDED;
-
-    u = ngx_registry_report_upstream(rp);
-
-    u->states[loser->state]--;
-    u->reasons[NGX_REGISTRY_ADMITTED]--;
-    u->reasons[NGX_REGISTRY_SUPERSEDED]++;
+    ngx_registry_report_supersede(ngx_registry_report_upstream(rp), loser);
 
     if (loser == entry) {
         return NGX_OK;
@@ -486,15 +489,24 @@ ngx_registry_report_merge(ngx_registry_report_t *rp,
 }
 
 
+void
+ngx_registry_report_supersede(ngx_registry_report_upstream_t *u,
+    ngx_registry_report_entry_t *entry)
+{
+    entry->reason = NGX_REGISTRY_SUPERSEDED;
+
+    u->states[entry->state]--;
+    u->reasons[NGX_REGISTRY_ADMITTED]--;
+    u->reasons[NGX_REGISTRY_SUPERSEDED]++;
+}
+
+
 static ngx_registry_report_entry_t *
 ngx_registry_report_rival(ngx_registry_report_t *rp, ngx_registry_row_t *row,
     uint64_t hash)
 {
-    ngx_str_t                     host, other;
     ngx_registry_hash_node_t     *node;
     ngx_registry_report_entry_t  *rival;
-
-    host = ngx_registry_row_host(row);
 
     for (node = ngx_registry_hash_first(&rp->addresses, hash);
          node;
@@ -502,11 +514,8 @@ ngx_registry_report_rival(ngx_registry_report_t *rp, ngx_registry_row_t *row,
     {
         rival = ngx_registry_container(node, ngx_registry_report_entry_t,
                                        address);
-        other = ngx_registry_row_host(&rival->row);
 
-        if (rival->row.port == row->port
-            && ngx_registry_str_eq(&host, &other))
-        {
+        if (ngx_registry_address_equal(&rival->row, row)) {
             return rival;
         }
     }
@@ -623,16 +632,29 @@ ngx_registry_report_entry_t *
 ngx_registry_report_next(ngx_registry_report_upstream_t *u,
     ngx_registry_report_entry_t *entry)
 {
-    ngx_rbtree_node_t  *node;
+    return ngx_registry_report_follow(&u->entries, entry);
+}
 
-    if (u->entries.root == &u->sentinel) {
+
+ngx_registry_report_service_t *
+ngx_registry_report_next_service(ngx_registry_report_upstream_t *u,
+    ngx_registry_report_service_t *service)
+{
+    return ngx_registry_report_follow(&u->services, service);
+}
+
+
+/* an element begins with its node */
+
+static void *
+ngx_registry_report_follow(ngx_rbtree_t *tree, void *element)
+{
+    if (tree->root == tree->sentinel) {
         return NULL;
     }
 
-    node = entry ? ngx_rbtree_next(&u->entries, &entry->node)
-                 : ngx_rbtree_min(u->entries.root, &u->sentinel);
-
-    return (ngx_registry_report_entry_t *) node;
+    return element ? ngx_rbtree_next(tree, element)
+                   : ngx_rbtree_min(tree->root, tree->sentinel);
 }
 
 

@@ -9,6 +9,7 @@
 
 
 #include <table/ngx_registry_effective.h>
+#include <upstream/ngx_registry_view.h>
 
 
 /*
@@ -29,11 +30,57 @@ typedef struct ngx_registry_report_s  ngx_registry_report_t;
 typedef ngx_int_t (*ngx_registry_report_step_pt)(ngx_registry_report_t *rp);
 
 
+typedef enum {
+    NGX_REGISTRY_HEALTH_OK = 0,
+    NGX_REGISTRY_HEALTH_DEGRADED,
+    NGX_REGISTRY_HEALTH_DOWN,
+    NGX_REGISTRY_HEALTHS
+} ngx_registry_health_e;
+
+
+/* why an upstream's health is not ok */
+
+typedef enum {
+    NGX_REGISTRY_TROUBLE_NO_LISTING = 0,
+    NGX_REGISTRY_TROUBLE_NOT_CONNECTED,
+    NGX_REGISTRY_TROUBLE_HOLDING,
+    NGX_REGISTRY_TROUBLE_ZONE_FULL,
+    NGX_REGISTRY_TROUBLE_NO_MEMBERS,
+    NGX_REGISTRY_TROUBLE_TAKEN_OUT,
+    NGX_REGISTRY_TROUBLE_FULL,
+    NGX_REGISTRY_TROUBLE_FAILED,
+    NGX_REGISTRY_TROUBLE_FAILING,
+    NGX_REGISTRY_TROUBLE_EJECTED,
+    NGX_REGISTRY_TROUBLE_BACKUP,
+    NGX_REGISTRY_TROUBLE_FAIL_OPEN,
+    NGX_REGISTRY_TROUBLE_EMPTY_SERVICE,
+    NGX_REGISTRY_TROUBLES
+} ngx_registry_trouble_e;
+
+
+/* what "?address=" asks for */
+
+typedef struct {
+    ngx_str_t                     host;       /* empty: everything */
+    ngx_registry_ip_t             ip;         /* version 0: host is a name */
+    in_port_t                     port;       /* 0: any */
+} ngx_registry_report_address_t;
+
+
+typedef struct {
+    ngx_str_node_t                sn;         /* its name, as it is shown */
+    ngx_str_t                     raw;        /* empty if it has no member */
+    ngx_uint_t                    serving;
+    ngx_uint_t                    shown;      /* unsigned  shown:1; */
+} ngx_registry_report_service_t;
+
+
 typedef struct {
     ngx_registry_watch_t         *conf;
     ngx_registry_summary_t        summary;
     unsigned                      contacted:1;
     unsigned                      dropped:1;
+    unsigned                      truncated:1;
 } ngx_registry_report_watch_t;
 
 
@@ -47,7 +94,12 @@ typedef struct {
     ngx_registry_member_state_e   state;
     uint32_t                      weight;
     uint64_t                      spared;
-    ngx_uint_t                    ruled;     /* a rule takes it out */
+    ngx_uint_t                    rank;
+
+    /* these two are for members; "own" has the addresses that count as its */
+    ngx_registry_verdict_t        verdict;
+    uint64_t                      own;
+
     ngx_registry_row_t            row;        /* must be last */
 } ngx_registry_report_entry_t;
 
@@ -72,6 +124,21 @@ typedef struct {
 
     ngx_uint_t                    states[NGX_REGISTRY_MEMBER_STATES];
     ngx_uint_t                    reasons[NGX_REGISTRY_REASONS];
+    ngx_uint_t                    unreadable; /* entries without an address */
+
+    ngx_registry_view_t           view;
+    ngx_registry_verdict_t       *statics;
+
+    /* ngx_registry_report_service_t, by name */
+    ngx_rbtree_t                  services;
+    ngx_rbtree_node_t             services_sentinel;
+
+    /* these count members and static servers */
+    ngx_uint_t                    whys[NGX_REGISTRY_WHYS];
+    ngx_uint_t                    failing;
+
+    ngx_registry_health_e         health;
+    ngx_uint_t                    troubles[NGX_REGISTRY_TROUBLES];  /* 0, 1 */
 } ngx_registry_report_upstream_t;
 
 
@@ -89,6 +156,7 @@ struct ngx_registry_report_s {
     /* the caller sets these before the first step, and empties "out" */
     ngx_registry_report_step_pt   write;
     ngx_registry_buf_t            out;
+    ngx_registry_report_address_t  address;
     unsigned                      rows:1;     /* else only the conditions */
     unsigned                      stats:1;
 
@@ -104,6 +172,7 @@ struct ngx_registry_report_s {
     ngx_uint_t                    item;
     ngx_uint_t                    written;
     ngx_registry_report_entry_t  *entry;
+    ngx_registry_report_service_t  *service;
 
     ngx_registry_reader_t         reader;
     ngx_registry_buf_t            slots;      /* entries, by their slot */
@@ -116,6 +185,21 @@ struct ngx_registry_report_s {
     size_t                        ceiling;
 };
 
+
+/* while the tables are copied, "section" is an upstream and "item" a watch */
+
+#define ngx_registry_report_upstream(rp)                                      \
+    ((ngx_registry_report_upstream_t *) (rp)->upstreams.elts + (rp)->section)
+
+#define ngx_registry_report_selects(u)  ((u)->view.balancer->vanished != NULL)
+
+#define ngx_registry_report_unreadable(row)                                   \
+    ((row)->host_len == 0 || (row)->fault == NGX_REGISTRY_NO_ADDRESS)
+
+/* whether only "fail_open" keeps it a member */
+
+#define ngx_registry_report_fail_open(entry)                                  \
+    ((entry)->row.failing && (entry)->watch->conf->upstream->check)
 
 #define ngx_registry_report_literal(rp, s)                                    \
     (void) ngx_registry_buf_literal(&(rp)->out, s)
@@ -135,6 +219,13 @@ void ngx_registry_report_free(ngx_registry_report_t *rp);
 ngx_registry_report_entry_t *ngx_registry_report_next(
     ngx_registry_report_upstream_t *u, ngx_registry_report_entry_t *entry);
 
+/* likewise */
+ngx_registry_report_service_t *ngx_registry_report_next_service(
+    ngx_registry_report_upstream_t *u, ngx_registry_report_service_t *service);
+
+/* the name of the entry's service as it is shown; valid until the next call */
+ngx_str_t *ngx_registry_report_service_name(ngx_registry_report_entry_t *entry);
+
 /* for numbers and the module's own words; a failure sticks to "out" */
 void ngx_cdecl ngx_registry_report_printf(ngx_registry_report_t *rp,
     const char *fmt, ...);
@@ -142,6 +233,45 @@ void ngx_cdecl ngx_registry_report_printf(ngx_registry_report_t *rp,
 /* the result is valid until the next call */
 ngx_str_t *ngx_registry_report_redact(ngx_str_t *text);
 
+
+/* the steps that find who serves in the upstream just copied, and then go on */
+ngx_int_t ngx_registry_report_assess(ngx_registry_report_t *rp);
+ngx_int_t ngx_registry_report_next_upstream(ngx_registry_report_t *rp);
+
+/* whether a report has waited for less than its limit in all */
+ngx_uint_t ngx_registry_report_patient(ngx_registry_report_t *rp);
+
+/* takes a member's entry out of the counts of members */
+void ngx_registry_report_supersede(ngx_registry_report_upstream_t *u,
+    ngx_registry_report_entry_t *entry);
+
+/* NULL if an address that the watch's entries lack is not registered there */
+const char *ngx_registry_report_incomplete(ngx_registry_report_watch_t *w);
+
+
+/* returns NGX_DECLINED unless the text is HOST[:PORT]; it keeps the text */
+ngx_int_t ngx_registry_report_address_parse(ngx_registry_report_address_t *a,
+    ngx_str_t *text);
+
+/* whether the entry, or the static server, is to be shown */
+ngx_uint_t ngx_registry_report_shows(ngx_registry_report_t *rp,
+    ngx_registry_report_entry_t *entry);
+ngx_uint_t ngx_registry_report_shows_static(ngx_registry_report_t *rp,
+    ngx_str_t *server, ngx_str_t *address);
+
+
+/* JSON members, each after a comma: of an upstream, then of a member */
+void ngx_registry_report_health(ngx_registry_report_t *rp,
+    ngx_registry_report_upstream_t *u);
+void ngx_registry_report_verdict(ngx_registry_report_t *rp,
+    ngx_registry_verdict_t *verdict);
+void ngx_registry_report_traffic(ngx_registry_report_t *rp,
+    ngx_registry_report_entry_t *entry);
+void ngx_registry_report_weight(ngx_registry_report_t *rp, ngx_uint_t weight);
+
+/* static server n as a list's element, if it is shown; counts in "written" */
+void ngx_registry_report_static(ngx_registry_report_t *rp,
+    ngx_registry_report_upstream_t *u, ngx_uint_t n);
 
 /* the JSON members for "announce" and "elect", each after a comma */
 void ngx_registry_report_announce(ngx_registry_report_t *rp,
@@ -152,8 +282,8 @@ void ngx_registry_report_announce(ngx_registry_report_t *rp,
 ngx_int_t ngx_registry_report_rules_read(ngx_registry_report_t *rp,
     ngx_registry_report_upstream_t *u);
 
-/* adds the rules to "e", and returns whether they drain it or put it down */
-ngx_uint_t ngx_registry_report_rules_judge(ngx_registry_report_upstream_t *u,
+/* adds the rules to "e" */
+void ngx_registry_report_rules_judge(ngx_registry_report_upstream_t *u,
     ngx_registry_row_t *row, ngx_registry_effective_t *e);
 
 /* a step of the elements of "rules" in JSON; NGX_DONE after the last */
@@ -167,6 +297,9 @@ ngx_int_t ngx_registry_report_metrics(ngx_registry_report_t *rp);
 ngx_int_t ngx_registry_report_html(ngx_registry_report_t *rp);
 ngx_int_t ngx_registry_report_ready(ngx_registry_report_t *rp);
 
+
+extern const ngx_str_t  ngx_registry_health_names[NGX_REGISTRY_HEALTHS];
+extern const ngx_str_t  ngx_registry_trouble_names[NGX_REGISTRY_TROUBLES];
 
 /* the page's Content-Security-Policy */
 extern const char  ngx_registry_report_html_policy[];

@@ -5,7 +5,6 @@
 
 
 #include <status/ngx_registry_report.h>
-#include <upstream/ngx_registry_stats.h>
 #include <watcher/ngx_registry_type.h>
 
 
@@ -26,6 +25,8 @@ static ngx_int_t ngx_registry_emit_upstreams(ngx_registry_report_t *rp);
 static void ngx_registry_emit_watch(ngx_registry_report_t *rp,
     ngx_registry_report_watch_t *w);
 static ngx_int_t ngx_registry_emit_rules(ngx_registry_report_t *rp);
+static ngx_int_t ngx_registry_emit_services(ngx_registry_report_t *rp);
+static ngx_int_t ngx_registry_emit_statics(ngx_registry_report_t *rp);
 static ngx_int_t ngx_registry_emit_members(ngx_registry_report_t *rp);
 static ngx_int_t ngx_registry_emit_excluded(ngx_registry_report_t *rp);
 static void ngx_registry_emit_cause(ngx_registry_report_t *rp,
@@ -34,8 +35,6 @@ static void ngx_registry_emit_entry(ngx_registry_report_t *rp,
     ngx_registry_report_entry_t *entry);
 static void ngx_registry_emit_member(ngx_registry_report_t *rp,
     ngx_registry_report_entry_t *entry);
-static void ngx_registry_emit_weight(ngx_registry_report_t *rp,
-    ngx_uint_t weight);
 static void ngx_registry_emit_resolved(ngx_registry_report_t *rp,
     ngx_registry_report_entry_t *entry, const char *field, ngx_uint_t spared);
 static void ngx_registry_emit_meta(ngx_registry_report_t *rp,
@@ -227,9 +226,11 @@ ngx_registry_emit_upstreams(ngx_registry_report_t *rp)
     ngx_registry_emit_line(rp, rp->item && u[-1].conf->stream == rp->section,
                            "    ");
     ngx_registry_emit_string(rp, &u->conf->name);
-    ngx_registry_report_printf(rp, ": {\n      \"ready\": %s,"
-                               "\n      \"watches\": [",
+    ngx_registry_report_printf(rp, ": {\n      \"ready\": %s",
                                ngx_registry_emit_bool(u->ready));
+
+    ngx_registry_report_health(rp, u);
+    ngx_registry_report_literal(rp, ",\n      \"watches\": [");
 
     for (i = 0; i < u->nwatches; i++) {
         ngx_registry_emit_line(rp, i, "        ");
@@ -261,10 +262,15 @@ ngx_registry_emit_rules(ngx_registry_report_t *rp)
         return NGX_OK;
     }
 
-    ngx_registry_report_literal(rp, "],\n      \"members\": [");
+    ngx_registry_report_literal(rp, "]");
 
     rp->written = 0;
-    rp->step = ngx_registry_emit_members;
+    rp->step = ngx_registry_emit_statics;
+
+    if (ngx_registry_report_selects(ngx_registry_emit_upstream(rp))) {
+        ngx_registry_report_literal(rp, ",\n      \"services\": {");
+        rp->step = ngx_registry_emit_services;
+    }
 
     return NGX_OK;
 }
@@ -274,6 +280,7 @@ static void
 ngx_registry_emit_watch(ngx_registry_report_t *rp,
     ngx_registry_report_watch_t *w)
 {
+    const char              *incomplete;
     ngx_registry_summary_t  *s;
 
     s = &w->summary;
@@ -292,7 +299,60 @@ ngx_registry_emit_watch(ngx_registry_report_t *rp,
 
     ngx_registry_emit_contact(rp, w->contacted, s->silence, &s->error);
 
-    ngx_registry_report_printf(rp, ", \"unwritten\": %ui}", s->unwritten);
+    ngx_registry_report_printf(rp, ", \"unwritten\": %ui", s->unwritten);
+
+    incomplete = ngx_registry_report_incomplete(w);
+
+    if (incomplete) {
+        ngx_registry_report_printf(rp, ", \"incomplete\": \"%s\"", incomplete);
+    }
+
+    ngx_registry_report_literal(rp, "}");
+}
+
+
+static ngx_int_t
+ngx_registry_emit_services(ngx_registry_report_t *rp)
+{
+    rp->service = ngx_registry_report_next_service(
+                                  ngx_registry_emit_upstream(rp), rp->service);
+
+    if (rp->service == NULL) {
+        ngx_registry_report_literal(rp, "}");
+
+        rp->written = 0;
+        rp->step = ngx_registry_emit_statics;
+
+    } else if (rp->service->shown) {
+        ngx_registry_emit_line(rp, rp->written++, "        ");
+        ngx_registry_emit_string(rp, &rp->service->sn.str);
+        ngx_registry_report_printf(rp, ": %ui", rp->service->serving);
+    }
+
+    return NGX_OK;
+}
+
+
+static ngx_int_t
+ngx_registry_emit_statics(ngx_registry_report_t *rp)
+{
+    ngx_uint_t                       i;
+    ngx_registry_report_upstream_t  *u;
+
+    u = ngx_registry_emit_upstream(rp);
+
+    ngx_registry_report_literal(rp, ",\n      \"static\": [");
+
+    for (i = 0; i < ngx_registry_view_statics(&u->view); i++) {
+        ngx_registry_report_static(rp, u, i);
+    }
+
+    ngx_registry_report_literal(rp, "],\n      \"members\": [");
+
+    rp->written = 0;
+    rp->step = ngx_registry_emit_members;
+
+    return NGX_OK;
 }
 
 
@@ -308,7 +368,9 @@ ngx_registry_emit_members(ngx_registry_report_t *rp)
         rp->written = 0;
         rp->step = ngx_registry_emit_excluded;
 
-    } else if (rp->entry->reason == NGX_REGISTRY_ADMITTED) {
+    } else if (rp->entry->reason == NGX_REGISTRY_ADMITTED
+               && ngx_registry_report_shows(rp, rp->entry))
+    {
         ngx_registry_emit_entry(rp, rp->entry);
         ngx_registry_emit_member(rp, rp->entry);
     }
@@ -329,10 +391,16 @@ ngx_registry_emit_excluded(ngx_registry_report_t *rp)
         rp->item++;
         rp->step = ngx_registry_emit_upstreams;
 
-    } else if (rp->entry->reason != NGX_REGISTRY_ADMITTED) {
+    } else if (rp->entry->reason != NGX_REGISTRY_ADMITTED
+               && ngx_registry_report_shows(rp, rp->entry))
+    {
         ngx_registry_emit_entry(rp, rp->entry);
         ngx_registry_emit_resolved(rp, rp->entry, "static_down", 0);
-        ngx_registry_emit_cause(rp, rp->entry);
+
+        if (rp->entry->reason == NGX_REGISTRY_CHECK_FAILED) {
+            ngx_registry_emit_cause(rp, rp->entry);
+        }
+
         ngx_registry_report_printf(rp, ", \"reason\": \"%V\"}",
                                 &ngx_registry_reason_names[rp->entry->reason]);
     }
@@ -346,10 +414,6 @@ ngx_registry_emit_cause(ngx_registry_report_t *rp,
     ngx_registry_report_entry_t *entry)
 {
     ngx_str_t  cause;
-
-    if (entry->reason != NGX_REGISTRY_CHECK_FAILED) {
-        return;
-    }
 
     cause = ngx_registry_row_cause(&entry->row);
 
@@ -385,11 +449,9 @@ ngx_registry_emit_entry(ngx_registry_report_t *rp,
     ngx_registry_report_literal(rp, ", \"address\": ");
     ngx_registry_emit_optional(rp, &text);
 
-    text = ngx_registry_row_service(&entry->row);
-
-    if (text.len) {
+    if (entry->row.service_len) {
         ngx_registry_report_literal(rp, ", \"service\": ");
-        ngx_registry_emit_redacted(rp, &text);
+        ngx_registry_emit_string(rp, ngx_registry_report_service_name(entry));
     }
 }
 
@@ -398,19 +460,25 @@ static void
 ngx_registry_emit_member(ngx_registry_report_t *rp,
     ngx_registry_report_entry_t *entry)
 {
-    ngx_registry_row_t    *row;
-    ngx_registry_stats_t   stats;
+    ngx_registry_row_t  *row;
 
     row = &entry->row;
 
     ngx_registry_emit_resolved(rp, entry, "resolved", 1);
     ngx_registry_emit_resolved(rp, entry, "static_down", 0);
 
-    ngx_registry_emit_weight(rp, entry->weight);
+    ngx_registry_report_weight(rp, entry->weight);
 
     ngx_registry_report_printf(rp, ", \"state\": \"%V\", \"ephemeral\": %s",
                                &ngx_registry_member_state_names[entry->state],
                                ngx_registry_emit_bool(row->ephemeral));
+
+    ngx_registry_report_verdict(rp, &entry->verdict);
+
+    if (ngx_registry_report_fail_open(entry)) {
+        ngx_registry_report_literal(rp, ", \"fail_open\": true");
+        ngx_registry_emit_cause(rp, entry);
+    }
 
     if (entry->watch->conf->policy.prefer) {
         ngx_registry_report_printf(rp, ", \"preference\": %ui",
@@ -422,36 +490,12 @@ ngx_registry_emit_member(ngx_registry_report_t *rp,
     }
 
     if (rp->stats) {
-        ngx_registry_stats_get(entry->watch->conf->upstream, row, &stats);
-
-        ngx_registry_report_printf(rp, ", \"requests\": %uL, "
-                                   "\"failures\": %uL, \"active\": %ui",
-                                   stats.requests, stats.failures,
-                                   stats.active);
+        ngx_registry_report_traffic(rp, entry);
     }
 
     ngx_registry_emit_meta(rp, row);
 
     ngx_registry_report_literal(rp, "}");
-}
-
-
-static void
-ngx_registry_emit_weight(ngx_registry_report_t *rp, ngx_uint_t weight)
-{
-    ngx_uint_t  fraction;
-
-    ngx_registry_report_printf(rp, ", \"weight\": %ui",
-                               weight / NGX_REGISTRY_WEIGHT_UNIT);
-
-    fraction = weight % NGX_REGISTRY_WEIGHT_UNIT;
-
-    if (fraction % 10) {
-        ngx_registry_report_printf(rp, ".%02ui", fraction);
-
-    } else if (fraction) {
-        ngx_registry_report_printf(rp, ".%ui", fraction / 10);
-    }
 }
 
 

@@ -36,6 +36,11 @@ typedef enum {
     NGX_REGISTRY_METRIC_SNAPSHOT,
     NGX_REGISTRY_METRIC_UNWRITTEN,
     NGX_REGISTRY_METRIC_READY,
+    NGX_REGISTRY_METRIC_HEALTH,
+    NGX_REGISTRY_METRIC_TROUBLES,
+    NGX_REGISTRY_METRIC_SERVING,
+    NGX_REGISTRY_METRIC_FAILING,
+    NGX_REGISTRY_METRIC_WHYS,
     NGX_REGISTRY_METRIC_MEMBERS,
     NGX_REGISTRY_METRIC_EXCLUDED,
     NGX_REGISTRY_METRIC_RULES,
@@ -73,6 +78,8 @@ static ngx_int_t ngx_registry_metric_upstream(ngx_registry_report_t *rp,
     const ngx_registry_metric_t *m);
 static ngx_int_t ngx_registry_metric_rules(ngx_registry_report_t *rp,
     const ngx_registry_metric_t *m);
+static ngx_int_t ngx_registry_metric_service(ngx_registry_report_t *rp,
+    const ngx_registry_metric_t *m);
 static ngx_int_t ngx_registry_metric_member(ngx_registry_report_t *rp,
     const ngx_registry_metric_t *m);
 static void ngx_registry_metric_open_upstream(ngx_registry_report_t *rp,
@@ -81,6 +88,8 @@ static size_t ngx_registry_metric_open(ngx_registry_report_t *rp,
     const ngx_registry_metric_t *m);
 static void ngx_registry_metric_label(ngx_registry_report_t *rp,
     const char *name, const ngx_str_t *value);
+static void ngx_registry_metric_clean_label(ngx_registry_report_t *rp,
+    const char *name, ngx_str_t *text);
 static void ngx_registry_metric_states(ngx_registry_report_t *rp, size_t start,
     ngx_registry_state_e state);
 static void ngx_registry_metric_spread(ngx_registry_report_t *rp, size_t start,
@@ -161,6 +170,30 @@ static const ngx_registry_metric_t  ngx_registry_metrics[] = {
     { "upstream_ready", "gauge",
       ngx_registry_metric_upstream, NGX_REGISTRY_METRIC_READY,
       "1 once each watch has a listing or a snapshot." },
+
+    { "upstream_health", "gauge",
+      ngx_registry_metric_upstream, NGX_REGISTRY_METRIC_HEALTH,
+      "1 for the health that the upstream is in." },
+
+    { "upstream_health_reason", "gauge",
+      ngx_registry_metric_upstream, NGX_REGISTRY_METRIC_TROUBLES,
+      "1 for each reason why its health is not ok." },
+
+    { "upstream_serving", "gauge",
+      ngx_registry_metric_upstream, NGX_REGISTRY_METRIC_SERVING,
+      "Members and static servers that a new request can reach." },
+
+    { "upstream_failing", "gauge",
+      ngx_registry_metric_upstream, NGX_REGISTRY_METRIC_FAILING,
+      "Those of them whose latest attempts have all failed." },
+
+    { "upstream_not_serving", "gauge",
+      ngx_registry_metric_upstream, NGX_REGISTRY_METRIC_WHYS,
+      "Members and static servers that it cannot reach, by the cause." },
+
+    { "service_serving", "gauge",
+      ngx_registry_metric_service, NGX_REGISTRY_METRIC_SERVING,
+      "Those that a new request for the service can reach." },
 
     { "members", "gauge",
       ngx_registry_metric_upstream, NGX_REGISTRY_METRIC_MEMBERS,
@@ -460,6 +493,7 @@ ngx_registry_metric_upstream(ngx_registry_report_t *rp,
     const ngx_registry_metric_t *m)
 {
     size_t                           start;
+    ngx_uint_t                       healths[NGX_REGISTRY_HEALTHS];
     ngx_registry_report_upstream_t  *u;
 
     if (rp->item == rp->upstreams.nelts) {
@@ -472,6 +506,35 @@ ngx_registry_metric_upstream(ngx_registry_report_t *rp,
     ngx_registry_metric_open_upstream(rp, m, u);
 
     switch (m->value) {
+
+    case NGX_REGISTRY_METRIC_HEALTH:
+        ngx_memzero(healths, sizeof(healths));
+        healths[u->health] = 1;
+
+        ngx_registry_metric_spread(rp, start, "health",
+                                   ngx_registry_health_names, healths,
+                                   NGX_REGISTRY_HEALTHS);
+        break;
+
+    case NGX_REGISTRY_METRIC_TROUBLES:
+        ngx_registry_metric_spread(rp, start, "reason",
+                                   ngx_registry_trouble_names, u->troubles,
+                                   NGX_REGISTRY_TROUBLES);
+        break;
+
+    case NGX_REGISTRY_METRIC_SERVING:
+        ngx_registry_report_printf(rp, "} %ui\n",
+                                   u->whys[NGX_REGISTRY_WHY_NONE]);
+        break;
+
+    case NGX_REGISTRY_METRIC_FAILING:
+        ngx_registry_report_printf(rp, "} %ui\n", u->failing);
+        break;
+
+    case NGX_REGISTRY_METRIC_WHYS:
+        ngx_registry_metric_spread(rp, start, "why", &ngx_registry_why_names[1],
+                                   &u->whys[1], NGX_REGISTRY_WHYS - 1);
+        break;
 
     case NGX_REGISTRY_METRIC_MEMBERS:
         ngx_registry_metric_spread(rp, start, "state",
@@ -545,6 +608,33 @@ ngx_registry_metric_rules(ngx_registry_report_t *rp,
 
 
 static ngx_int_t
+ngx_registry_metric_service(ngx_registry_report_t *rp,
+    const ngx_registry_metric_t *m)
+{
+    ngx_registry_report_upstream_t  *u;
+
+    if (rp->item == rp->upstreams.nelts) {
+        return NGX_DONE;
+    }
+
+    u = (ngx_registry_report_upstream_t *) rp->upstreams.elts + rp->item;
+
+    rp->service = ngx_registry_report_next_service(u, rp->service);
+
+    if (rp->service == NULL) {
+        rp->item++;
+
+    } else if (rp->service->shown) {
+        ngx_registry_metric_open_upstream(rp, m, u);
+        ngx_registry_metric_clean_label(rp, ",service", &rp->service->sn.str);
+        ngx_registry_report_printf(rp, "} %ui\n", rp->service->serving);
+    }
+
+    return NGX_OK;
+}
+
+
+static ngx_int_t
 ngx_registry_metric_member(ngx_registry_report_t *rp,
     const ngx_registry_metric_t *m)
 {
@@ -566,16 +656,17 @@ ngx_registry_metric_member(ngx_registry_report_t *rp,
         return NGX_OK;
     }
 
-    if (rp->entry->reason != NGX_REGISTRY_ADMITTED) {
+    if (rp->entry->reason != NGX_REGISTRY_ADMITTED
+        || !ngx_registry_report_shows(rp, rp->entry))
+    {
         return NGX_OK;
     }
 
     ngx_registry_metric_open_upstream(rp, m, u);
 
-    text = ngx_registry_row_service(&rp->entry->row);
-
-    if (text.len) {
-        ngx_registry_metric_label(rp, ",service", &text);
+    if (rp->entry->row.service_len) {
+        ngx_registry_metric_clean_label(rp, ",service",
+                                  ngx_registry_report_service_name(rp->entry));
     }
 
     text.data = buf;
@@ -583,7 +674,7 @@ ngx_registry_metric_member(ngx_registry_report_t *rp,
 
     ngx_registry_metric_label(rp, ",address", &text);
 
-    ngx_registry_stats_get(u->conf, &rp->entry->row, &stats);
+    ngx_registry_stats_get(u->conf, &rp->entry->row, rp->entry->own, &stats);
 
     ngx_registry_report_printf(rp, "} %uL\n",
                                (m->value == NGX_REGISTRY_METRIC_REQUESTS)
@@ -621,18 +712,26 @@ ngx_registry_metric_open(ngx_registry_report_t *rp,
 }
 
 
-/* redacted text has no line feed, the format's third special character */
-
 static void
 ngx_registry_metric_label(ngx_registry_report_t *rp, const char *name,
     const ngx_str_t *value)
 {
-    size_t      i;
-    u_char     *p;
-    ngx_str_t   raw, *text;
+    ngx_str_t  raw;
 
     raw = *value;
-    text = ngx_registry_report_redact(&raw);
+
+    ngx_registry_metric_clean_label(rp, name, ngx_registry_report_redact(&raw));
+}
+
+
+/* redacted text has no line feed, the format's third special character */
+
+static void
+ngx_registry_metric_clean_label(ngx_registry_report_t *rp, const char *name,
+    ngx_str_t *text)
+{
+    size_t   i;
+    u_char  *p;
 
     ngx_registry_report_printf(rp, "%s=\"", name);
 

@@ -78,7 +78,7 @@ ngx_registry_report_rules_cleanup(void *data)
 
 /* a member with several addresses is shown as the best of them stands */
 
-ngx_uint_t
+void
 ngx_registry_report_rules_judge(ngx_registry_report_upstream_t *u,
     ngx_registry_row_t *row, ngx_registry_effective_t *e)
 {
@@ -86,7 +86,7 @@ ngx_registry_report_rules_judge(ngx_registry_report_upstream_t *u,
     ngx_registry_ruling_t  best, ruling;
 
     if (u->rules.set == NULL || e->reason != NGX_REGISTRY_ADMITTED) {
-        return 0;
+        return;
     }
 
     ngx_memzero(&best, sizeof(ngx_registry_ruling_t));
@@ -106,8 +106,6 @@ ngx_registry_report_rules_judge(ngx_registry_report_upstream_t *u,
     }
 
     ngx_registry_effective_rule(e, &best);
-
-    return best.state >= NGX_REGISTRY_DRAINING;
 }
 
 

@@ -5,6 +5,7 @@
 
 
 #include <upstream/ngx_registry_service.h>
+#include <upstream/ngx_registry_vanished.h>
 
 
 /* how soon a worker without requests notices a change */
@@ -82,6 +83,13 @@ ngx_registry_balancer_init(ngx_conf_t *cf, ngx_registry_balancer_t *b,
                                            &b->upstream->name);
         }
 
+        if (watch->select.len) {
+            b->vanished = ngx_registry_vanished_add_zone(cf);
+            if (b->vanished == NULL) {
+                return NGX_ERROR;
+            }
+        }
+
         b->prefers |= (watch->policy.prefer != NULL);
         b->grades |= (watch->policy.prefer && watch->policy.prefer->next);
         b->prefer_min = ngx_max(b->prefer_min, watch->prefer_min);
@@ -99,7 +107,9 @@ ngx_registry_balancer_init(ngx_conf_t *cf, ngx_registry_balancer_t *b,
     b->stats = ngx_registry_stats_add_zone(cf);
 
     if (b->stats == NULL
-        || ngx_array_init(&b->statics, cf->pool, 1, sizeof(void *)) != NGX_OK)
+        || ngx_array_init(&b->statics, cf->pool, 1, sizeof(void *)) != NGX_OK
+        || ngx_array_init(&b->servers, cf->pool, 1, sizeof(ngx_str_t))
+           != NGX_OK)
     {
         return NGX_ERROR;
     }

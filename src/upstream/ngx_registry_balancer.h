@@ -43,6 +43,11 @@ typedef struct {
     const char                    *keys[NGX_REGISTRY_MAX_SUBSETS + 1];
     void                          *values[NGX_REGISTRY_MAX_SUBSETS];
     ngx_uint_t                     strict;     /* a mask */
+
+    /* the lines whose value has no variables, and those values */
+    ngx_uint_t                     fixed;
+    ngx_str_t                      texts[NGX_REGISTRY_MAX_SUBSETS];
+
     ngx_registry_place_t           place;      /* of the last */
 } ngx_registry_subset_conf_t;
 
@@ -51,11 +56,13 @@ typedef struct {
     ngx_registry_upstream_t       *upstream;
     ngx_registry_native_t          native;
     ngx_shm_zone_t                *stats;
+    ngx_shm_zone_t                *vanished;   /* NULL without "select" */
     void                          *select;     /* a complex value */
     ngx_registry_subset_conf_t    *subset;     /* NULL if there is none */
     ngx_uint_t                     prefer_min; /* the greatest of the watches */
 
     ngx_array_t                    statics;    /* ngx_registry_peer_t * */
+    ngx_array_t                    servers;    /* ngx_str_t, as written */
     ngx_registry_hash_t            static_down;
 
     ngx_registry_cursor_t         *cursors;    /* NULL until a worker starts */

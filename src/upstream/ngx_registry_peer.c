@@ -116,7 +116,7 @@ ngx_registry_peer_start(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer,
 
 
 ngx_registry_peer_t *
-ngx_registry_peer_hold(ngx_registry_balancer_t *b, ngx_str_t *service_name,
+ngx_registry_peer_find(ngx_registry_balancer_t *b, ngx_str_t *service_name,
     ngx_registry_ip_t *ip, in_port_t port)
 {
     uint64_t                   id;
@@ -136,10 +136,29 @@ ngx_registry_peer_hold(ngx_registry_balancer_t *b, ngx_str_t *service_name,
                == 0
             && ngx_registry_str_eq(&peer->service->name, service_name))
         {
-            peer->refs++;
             return peer;
         }
     }
+
+    return NULL;
+}
+
+
+ngx_registry_peer_t *
+ngx_registry_peer_hold(ngx_registry_balancer_t *b, ngx_str_t *service_name,
+    ngx_registry_ip_t *ip, in_port_t port)
+{
+    uint64_t              id;
+    ngx_registry_peer_t  *peer;
+
+    peer = ngx_registry_peer_find(b, service_name, ip, port);
+
+    if (peer) {
+        peer->refs++;
+        return peer;
+    }
+
+    id = ngx_registry_stats_id(b->upstream, service_name, ip, port);
 
     peer = ngx_registry_peer_create(b, ip, port);
     if (peer == NULL) {

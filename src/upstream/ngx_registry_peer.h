@@ -143,6 +143,9 @@ ngx_registry_peer_t *ngx_registry_peer_create_static(ngx_conf_t *cf,
 ngx_int_t ngx_registry_peer_start(ngx_registry_balancer_t *b,
     ngx_registry_peer_t *peer, uint64_t id);
 
+ngx_registry_peer_t *ngx_registry_peer_find(ngx_registry_balancer_t *b,
+    ngx_str_t *service_name, ngx_registry_ip_t *ip, in_port_t port);
+
 /* finds or creates it, and adds a reference */
 ngx_registry_peer_t *ngx_registry_peer_hold(ngx_registry_balancer_t *b,
     ngx_str_t *service_name, ngx_registry_ip_t *ip, in_port_t port);
@@ -204,6 +207,19 @@ ngx_int_t ngx_registry_keepalive_init(ngx_conf_t *cf,
 void ngx_registry_keepalive_close(ngx_registry_peer_t *peer);
 void ngx_registry_request_close_sessions(ngx_registry_peer_t *peer);
 void ngx_registry_request_recount(ngx_registry_balancer_t *b);
+
+
+/* a reload with "master_process off" does not call init_process */
+
+static ngx_inline ngx_int_t
+ngx_registry_balancer_ensure(ngx_registry_balancer_t *b)
+{
+    if (b->cursors == NULL) {
+        (void) ngx_registry_balancer_init_process((ngx_cycle_t *) ngx_cycle);
+    }
+
+    return b->cursors ? NGX_OK : NGX_ERROR;
+}
 
 
 static ngx_inline ngx_uint_t

@@ -12,15 +12,21 @@ static ngx_registry_peer_t *ngx_registry_pick_subset(ngx_registry_request_t *rq,
     ngx_registry_service_t *service, ngx_registry_pick_t *pick);
 static ngx_inline ngx_registry_peer_t *ngx_registry_pick_among(
     ngx_registry_request_t *rq, ngx_registry_service_t *service,
-    ngx_registry_peer_t *sticky, ngx_uint_t last, ngx_registry_pick_t *pick);
+    ngx_registry_peer_t *sticky, ngx_uint_t last, ngx_registry_pick_t *pick,
+    ngx_registry_trial_t *trial);
 static ngx_registry_peer_t *ngx_registry_pick_split(ngx_registry_request_t *rq,
     ngx_registry_service_t *service, ngx_registry_peer_t *sticky,
-    ngx_registry_pick_t *pick);
+    ngx_registry_pick_t *pick, ngx_registry_trial_t *trial);
 static ngx_inline ngx_registry_peer_t *ngx_registry_pick_tiers(
     ngx_registry_request_t *rq, ngx_registry_service_t *service,
-    ngx_registry_peer_t *sticky, ngx_uint_t worst, ngx_registry_pick_t *pick);
+    ngx_registry_peer_t *sticky, ngx_uint_t worst, ngx_registry_pick_t *pick,
+    ngx_registry_trial_t *trial);
+static ngx_inline ngx_registry_candidate_t *ngx_registry_pick_in(
+    ngx_registry_service_tier_t *tier, ngx_registry_pick_t *pick,
+    ngx_registry_trial_t *trial);
 static ngx_registry_service_tier_t *ngx_registry_pick_spill(
-    ngx_registry_service_t *service, ngx_uint_t min, ngx_registry_pick_t *pick);
+    ngx_registry_service_t *service, ngx_uint_t min, ngx_registry_pick_t *pick,
+    ngx_registry_trial_t *trial);
 static ngx_registry_peer_t *ngx_registry_pick_sticky(ngx_registry_request_t *rq,
     ngx_registry_service_t *service, ngx_uint_t mask,
     ngx_registry_pick_t *pick);
@@ -29,7 +35,7 @@ static ngx_uint_t ngx_registry_pick_precedes(ngx_registry_peer_t *one,
 static ngx_registry_peer_t *ngx_registry_pick_only(
     ngx_registry_service_t *service);
 static ngx_uint_t ngx_registry_pick_members(ngx_registry_service_tier_t *tier,
-    ngx_uint_t enough, ngx_registry_pick_t *pick);
+    ngx_uint_t enough, ngx_registry_pick_t *pick, ngx_registry_trial_t *trial);
 
 
 ngx_registry_peer_t *
@@ -45,7 +51,25 @@ ngx_registry_pick(ngx_registry_request_t *rq, ngx_registry_service_t *service,
     sticky = rq->balancer->native.sticky
              ? ngx_registry_pick_sticky(rq, service, 0, pick) : NULL;
 
-    return ngx_registry_pick_among(rq, service, sticky, 1, pick);
+    return ngx_registry_pick_among(rq, service, sticky, 1, pick, NULL);
+}
+
+
+void
+ngx_registry_pick_trial(ngx_registry_balancer_t *b,
+    ngx_registry_service_t *service, ngx_registry_trial_t *trial)
+{
+    ngx_registry_request_t  rq;
+
+    ngx_memzero(&rq, sizeof(ngx_registry_request_t));
+
+    rq.balancer = b;
+    rq.draw = trial->draw;
+    rq.drawn = 1;
+
+    trial->tier = NULL;
+
+    (void) ngx_registry_pick_among(&rq, service, NULL, 0, &trial->pick, trial);
 }
 
 
@@ -55,12 +79,11 @@ static ngx_registry_peer_t *
 ngx_registry_pick_subset(ngx_registry_request_t *rq,
     ngx_registry_service_t *service, ngx_registry_pick_t *pick)
 {
-    ngx_uint_t               mask, loose, line;
+    ngx_uint_t               mask, loose;
     ngx_registry_peer_t     *peer, *sticky;
     ngx_registry_service_t  *subset;
 
     mask = ngx_registry_subset_asked(rq);
-    line = 1 << NGX_REGISTRY_MAX_SUBSETS;
 
     for ( ;; ) {
         loose = mask & ~rq->balancer->subset->strict;
@@ -69,17 +92,13 @@ ngx_registry_pick_subset(ngx_registry_request_t *rq,
         sticky = rq->balancer->native.sticky
                  ? ngx_registry_pick_sticky(rq, service, mask, pick) : NULL;
 
-        peer = ngx_registry_pick_among(rq, subset, sticky, !loose, pick);
+        peer = ngx_registry_pick_among(rq, subset, sticky, !loose, pick, NULL);
 
         if (peer || !loose) {
             return peer;
         }
 
-        while (!(loose & line)) {
-            line >>= 1;
-        }
-
-        mask &= ~line;
+        mask = ngx_registry_subset_loosen(rq->balancer->subset, mask);
     }
 }
 
@@ -89,7 +108,7 @@ ngx_registry_pick_subset(ngx_registry_request_t *rq,
 static ngx_inline ngx_registry_peer_t *
 ngx_registry_pick_among(ngx_registry_request_t *rq,
     ngx_registry_service_t *service, ngx_registry_peer_t *sticky,
-    ngx_uint_t last, ngx_registry_pick_t *pick)
+    ngx_uint_t last, ngx_registry_pick_t *pick, ngx_registry_trial_t *trial)
 {
     /* a session does not keep a backup once others can serve again */
 
@@ -100,16 +119,16 @@ ngx_registry_pick_among(ngx_registry_request_t *rq,
         return sticky;
     }
 
-    if (service->npeers == 1 && last) {
+    if (ngx_registry_service_lone(service, last)) {
         return ngx_registry_pick_only(service);
     }
 
     if (service->sides) {
-        return ngx_registry_pick_split(rq, service, sticky, pick);
+        return ngx_registry_pick_split(rq, service, sticky, pick, trial);
     }
 
     return ngx_registry_pick_tiers(rq, service, sticky, NGX_MAX_UINT32_VALUE,
-                                   pick);
+                                   pick, trial);
 }
 
 
@@ -118,7 +137,7 @@ ngx_registry_pick_among(ngx_registry_request_t *rq,
 static ngx_registry_peer_t *
 ngx_registry_pick_split(ngx_registry_request_t *rq,
     ngx_registry_service_t *service, ngx_registry_peer_t *sticky,
-    ngx_registry_pick_t *pick)
+    ngx_registry_pick_t *pick, ngx_registry_trial_t *trial)
 {
     ngx_uint_t               i, n, rank;
     ngx_registry_peer_t     *peer;
@@ -133,7 +152,8 @@ ngx_registry_pick_split(ngx_registry_request_t *rq,
         }
 
         for (i = 0; i < n; i++) {
-            peer = ngx_registry_pick_tiers(rq, sides[i], NULL, rank, pick);
+            peer = ngx_registry_pick_tiers(rq, sides[i], NULL, rank, pick,
+                                           trial);
 
             if (peer) {
                 return peer;
@@ -148,14 +168,15 @@ ngx_registry_pick_split(ngx_registry_request_t *rq,
 static ngx_inline ngx_registry_peer_t *
 ngx_registry_pick_tiers(ngx_registry_request_t *rq,
     ngx_registry_service_t *service, ngx_registry_peer_t *sticky,
-    ngx_uint_t worst, ngx_registry_pick_t *pick)
+    ngx_uint_t worst, ngx_registry_pick_t *pick, ngx_registry_trial_t *trial)
 {
     ngx_registry_candidate_t     *candidate;
     ngx_registry_service_tier_t  *tier;
 
     if (rq->balancer->prefer_min) {
-        tier = ngx_registry_pick_spill(service, rq->balancer->prefer_min, pick);
-        candidate = tier ? ngx_registry_tier_pick(&tier->peers, pick) : NULL;
+        tier = ngx_registry_pick_spill(service, rq->balancer->prefer_min, pick,
+                                       trial);
+        candidate = tier ? ngx_registry_pick_in(tier, pick, trial) : NULL;
 
         if (candidate) {
             return ngx_registry_peer_of(candidate);
@@ -169,14 +190,38 @@ ngx_registry_pick_tiers(ngx_registry_request_t *rq,
             return sticky;
         }
 
-        if (tier->guests && !ngx_registry_pick_members(tier, 1, pick)) {
+        if (tier->guests && !ngx_registry_pick_members(tier, 1, pick, trial)) {
             continue;
         }
 
-        candidate = ngx_registry_tier_pick(&tier->peers, pick);
+        candidate = ngx_registry_pick_in(tier, pick, trial);
 
         if (candidate) {
             return ngx_registry_peer_of(candidate);
+        }
+    }
+
+    return NULL;
+}
+
+
+static ngx_inline ngx_registry_candidate_t *
+ngx_registry_pick_in(ngx_registry_service_tier_t *tier,
+    ngx_registry_pick_t *pick, ngx_registry_trial_t *trial)
+{
+    ngx_uint_t                 i;
+    ngx_registry_candidate_t  *candidate;
+
+    if (trial == NULL) {
+        return ngx_registry_tier_pick(&tier->peers, pick);
+    }
+
+    for (i = 0; i < ngx_registry_tier_size(&tier->peers); i++) {
+        candidate = ngx_registry_tier_candidate(&tier->peers, i);
+
+        if (trial->usable(trial, candidate)) {
+            trial->tier = tier;
+            return candidate;
         }
     }
 
@@ -188,7 +233,7 @@ ngx_registry_pick_tiers(ngx_registry_request_t *rq,
 
 static ngx_registry_service_tier_t *
 ngx_registry_pick_spill(ngx_registry_service_t *service, ngx_uint_t min,
-    ngx_registry_pick_t *pick)
+    ngx_registry_pick_t *pick, ngx_registry_trial_t *trial)
 {
     ngx_uint_t                    before, found;
     ngx_registry_service_tier_t  *tier;
@@ -200,7 +245,7 @@ ngx_registry_pick_spill(ngx_registry_service_t *service, ngx_uint_t min,
          tier = tier->next)
     {
         before = found;
-        found += ngx_registry_pick_members(tier, min - found, pick);
+        found += ngx_registry_pick_members(tier, min - found, pick, trial);
 
         if (found == min) {
             return before ? service->spills[NGX_REGISTRY_SPILL_PREFERRED]
@@ -312,7 +357,7 @@ ngx_registry_pick_only(ngx_registry_service_t *service)
 
 static ngx_uint_t
 ngx_registry_pick_members(ngx_registry_service_tier_t *tier, ngx_uint_t enough,
-    ngx_registry_pick_t *pick)
+    ngx_registry_pick_t *pick, ngx_registry_trial_t *trial)
 {
     ngx_uint_t                 i, n;
     ngx_registry_candidate_t  *candidate;
@@ -323,7 +368,8 @@ ngx_registry_pick_members(ngx_registry_service_tier_t *tier, ngx_uint_t enough,
         candidate = ngx_registry_tier_candidate(&tier->peers, i - 1);
 
         if (ngx_registry_peer_of(candidate)->member
-            && ngx_registry_candidate_usable(candidate, pick))
+            && (trial ? trial->usable(trial, candidate)
+                      : ngx_registry_candidate_usable(candidate, pick)))
         {
             n++;
         }

@@ -23,6 +23,7 @@ static ngx_int_t ngx_registry_request_enter(ngx_registry_peer_t *peer);
 static void ngx_registry_request_leave(ngx_registry_peer_t *peer);
 static void ngx_registry_request_finish(ngx_registry_request_t *rq);
 static void ngx_registry_request_failed(ngx_registry_request_t *rq);
+static void ngx_registry_request_publish(ngx_registry_peer_t *peer);
 static void ngx_registry_request_cleanup(void *data);
 
 #if (NGX_SSL || NGX_COMPAT)
@@ -51,13 +52,7 @@ ngx_registry_request_create(ngx_registry_balancer_t *b,
     ngx_pool_cleanup_t      *cln;
     ngx_registry_request_t  *rq;
 
-    /* a reload with "master_process off" does not call init_process */
-
-    if (b->cursors == NULL
-        && (ngx_registry_balancer_init_process((ngx_cycle_t *) ngx_cycle)
-            != NGX_OK
-            || b->cursors == NULL))
-    {
+    if (ngx_registry_balancer_ensure(b) != NGX_OK) {
         return NULL;
     }
 
@@ -152,6 +147,7 @@ ngx_registry_request_get(ngx_peer_connection_t *pc, void *data)
 
     if (pick.now - c->state->checked > c->fail_timeout) {
         c->state->checked = pick.now;
+        ngx_registry_request_publish(peer);
     }
 
     if (peer->counts) {
@@ -222,6 +218,10 @@ ngx_registry_request_passed(ngx_registry_request_t *rq)
     c = &rq->peer->candidate;
     state = c->state;
 
+    if (rq->peer->counts && rq->peer->counts->streak) {
+        rq->peer->counts->streak = 0;
+    }
+
     if (state->fails == 0 || state->failed >= state->checked) {
         return;
     }
@@ -231,6 +231,8 @@ ngx_registry_request_passed(ngx_registry_request_t *rq)
     }
 
     state->fails = 0;
+
+    ngx_registry_request_publish(rq->peer);
 }
 
 
@@ -426,7 +428,7 @@ ngx_registry_request_enter(ngx_registry_peer_t *peer)
     }
 
     conns = ngx_atomic_fetch_add(&counts->state.conns, 1);
-    counts->workers[ngx_worker]++;
+    counts->workers[ngx_worker].held++;
 
     if (peer->candidate.max_conns && conns >= peer->candidate.max_conns
         && peer->candidate.state == &counts->state)
@@ -445,7 +447,7 @@ ngx_registry_request_leave(ngx_registry_peer_t *peer)
     peer->own.conns--;
 
     if (peer->counts) {
-        peer->counts->workers[ngx_worker]--;
+        peer->counts->workers[ngx_worker].held--;
         (void) ngx_atomic_fetch_add(&peer->counts->state.conns, -1);
     }
 }
@@ -477,18 +479,23 @@ ngx_registry_request_failed(ngx_registry_request_t *rq)
 
     if (peer->counts) {
         (void) ngx_atomic_fetch_add(&peer->counts->failures, 1);
+        (void) ngx_atomic_fetch_add(&peer->counts->streak, 1);
+        peer->counts->failed = ngx_time();
     }
 
     service = ngx_registry_request_service(rq);
 
     if (service->npeers == 1 && (peer->entries.own || peer->service == NULL)) {
         c->state->fails = 0;
+        ngx_registry_request_publish(peer);
         return;
     }
 
     c->state->failed = ngx_time();
     c->state->checked = ngx_time();
     fails = ngx_atomic_fetch_add(&c->state->fails, 1) + 1;
+
+    ngx_registry_request_publish(peer);
 
     if (c->max_fails == 0) {
         return;
@@ -502,6 +509,20 @@ ngx_registry_request_failed(ngx_registry_request_t *rq)
     if (fails >= c->max_fails) {
         ngx_log_error(NGX_LOG_WARN, rq->pc->log, 0,
                       "upstream server temporarily disabled");
+    }
+}
+
+
+static void
+ngx_registry_request_publish(ngx_registry_peer_t *peer)
+{
+    ngx_registry_worker_counts_t  *part;
+
+    if (peer->counts) {
+        part = &peer->counts->workers[ngx_worker];
+
+        part->fails = (uint32_t) ngx_min(peer->own.fails, NGX_MAX_INT32_VALUE);
+        part->checked = (uint32_t) peer->own.checked;
     }
 }
 

@@ -29,8 +29,8 @@ static void ngx_registry_service_tier_destroy(
     ngx_registry_service_tier_t *tier);
 
 
-#define ngx_registry_service_tier_of(entry)                                   \
-    ngx_registry_container((entry)->tier, ngx_registry_service_tier_t, peers)
+#define ngx_registry_service_whole(service)                                   \
+    ((service)->parent ? (service)->parent : (service))
 
 
 ngx_registry_service_t *
@@ -143,6 +143,8 @@ ngx_registry_service_place(ngx_registry_balancer_t *b,
 {
     ngx_uint_t  n;
 
+    ngx_registry_service_whole(service)->surveyed = 0;
+
     if (peer->candidate.down) {
         ngx_registry_service_vacate(service, entries);
         return NGX_OK;
@@ -182,6 +184,8 @@ ngx_registry_service_vacate(ngx_registry_service_t *service,
     ngx_registry_entries_t *entries)
 {
     ngx_uint_t  n;
+
+    ngx_registry_service_whole(service)->surveyed = 0;
 
     if (entries->own) {
         ngx_registry_service_remove(service, entries->own);

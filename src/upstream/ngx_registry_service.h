@@ -20,12 +20,16 @@ struct ngx_registry_service_tier_s {
 
     /* static servers that serve beside the members of a preferred tier */
     ngx_uint_t                    guests;
+
+    /* of the last survey: a mask of the workers that choose from it */
+    uint64_t                      open;
 };
 
 
 struct ngx_registry_service_s {
     ngx_registry_service_tier_t  *tiers;      /* by rank; none is empty */
     ngx_uint_t                    npeers;
+    ngx_uint_t                    nmembers;   /* the peers that have a member */
     ngx_uint_t                    tries;      /* the peers that are not down */
 
     /* the members of several tiers together; NULL without any */
@@ -39,10 +43,34 @@ struct ngx_registry_service_s {
     ngx_registry_service_t       *parent;     /* of a side */
     uint64_t                      id;         /* of a side */
     uint32_t                      draw;       /* the last one */
+    /* when status last surveyed the tiers; 0 once they have changed */
+    uint64_t                      surveyed;
+    uint64_t                      open;       /* that of all its tiers */
 
     ngx_uint_t                    refs;
     ngx_str_t                     name;
     ngx_registry_hash_node_t      node;
+};
+
+
+#define ngx_registry_service_tier_of(entry)                                   \
+    ngx_registry_container((entry)->tier, ngx_registry_service_tier_t, peers)
+
+/* "last" says that the request has nowhere else to go */
+#define ngx_registry_service_lone(service, last)                              \
+    ((service)->npeers == 1 && (last))
+
+
+/* a pick that takes nobody's turn, and only finds the tier */
+
+typedef struct ngx_registry_trial_s  ngx_registry_trial_t;
+
+struct ngx_registry_trial_s {
+    ngx_registry_pick_t           pick;
+    uint32_t                      draw;       /* for a split */
+    ngx_uint_t                  (*usable)(ngx_registry_trial_t *trial,
+                                          ngx_registry_candidate_t *candidate);
+    ngx_registry_service_tier_t  *tier;       /* the result, or NULL */
 };
 
 
@@ -69,6 +97,10 @@ void ngx_registry_service_vacate(ngx_registry_service_t *service,
 /* NULL if nobody is usable whom the request may have of the service */
 ngx_registry_peer_t *ngx_registry_pick(ngx_registry_request_t *rq,
     ngx_registry_service_t *service, ngx_registry_pick_t *pick);
+
+/* leaves out that failures never take an only peer out */
+void ngx_registry_pick_trial(ngx_registry_balancer_t *b,
+    ngx_registry_service_t *service, ngx_registry_trial_t *trial);
 
 
 #endif /* _NGX_REGISTRY_SERVICE_H_INCLUDED_ */

@@ -183,6 +183,25 @@ ngx_registry_split_order(ngx_registry_request_t *rq,
 }
 
 
+ngx_uint_t
+ngx_registry_split_draws(ngx_registry_balancer_t *b, uint32_t *draws)
+{
+    u_char      *cell;
+    ngx_uint_t   i, n;
+
+    for (i = 0, n = 0; i <= b->rules->set->nshares; i++) {
+        cell = memchr(b->rules->cells, (int) i, NGX_REGISTRY_SHARE_WHOLE);
+
+        if (cell) {
+            draws[n++] = (uint32_t) (((uint64_t) (cell - b->rules->cells) << 32)
+                                     / NGX_REGISTRY_SHARE_WHOLE + 1);
+        }
+    }
+
+    return n;
+}
+
+
 /* a request draws once, so its retries begin on the same side */
 
 static uint32_t

@@ -28,6 +28,10 @@ void ngx_registry_split_deal(ngx_registry_rules_t *rules, u_char *cells);
 ngx_int_t ngx_registry_split_place(ngx_registry_balancer_t *b,
     ngx_registry_peer_t *peer);
 
+/* gives a draw for each side that can be drawn, the rest too; counts them */
+ngx_uint_t ngx_registry_split_draws(ngx_registry_balancer_t *b,
+    uint32_t *draws);
+
 /* gives the sides in the order in which the request tries them; counts them */
 ngx_uint_t ngx_registry_split_order(ngx_registry_request_t *rq,
     ngx_registry_service_t *service, ngx_registry_service_t **sides);

@@ -45,6 +45,7 @@ ngx_int_t
 ngx_registry_balancer_add_static(ngx_conf_t *cf, ngx_registry_balancer_t *b,
     ngx_registry_static_t *server)
 {
+    ngx_str_t            *name;
     ngx_uint_t            i;
     ngx_registry_peer_t  *peer, **slot;
 
@@ -68,11 +69,14 @@ ngx_registry_balancer_add_static(ngx_conf_t *cf, ngx_registry_balancer_t *b,
         }
 
         slot = ngx_array_push(&b->statics);
-        if (slot == NULL) {
+        name = ngx_array_push(&b->servers);
+
+        if (slot == NULL || name == NULL) {
             return NGX_ERROR;
         }
 
         *slot = peer;
+        *name = server->name;
     }
 
     b->upstream->has_static |= !server->down;

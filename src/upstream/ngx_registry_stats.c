@@ -26,7 +26,6 @@ static ngx_registry_counts_t **ngx_registry_stats_find_locked(
     ngx_shm_zone_t *zone, uint64_t id);
 static ngx_uint_t ngx_registry_stats_release_locked(ngx_shm_zone_t *zone,
     ngx_registry_counts_t **link);
-static ngx_uint_t ngx_registry_stats_workers(void);
 
 
 #define ngx_registry_stats_pool(zone)  ((ngx_slab_pool_t *) (zone)->shm.addr)
@@ -133,7 +132,8 @@ ngx_registry_stats_hold(ngx_shm_zone_t *zone, uint64_t id)
     pool = ngx_registry_stats_pool(zone);
 
     size = sizeof(ngx_registry_counts_t)
-           + ngx_registry_stats_workers() * sizeof(uint32_t);
+           + ngx_registry_stats_workers()
+             * sizeof(ngx_registry_worker_counts_t);
 
     ngx_shmtx_lock(&pool->mutex);
 
@@ -144,7 +144,7 @@ ngx_registry_stats_hold(ngx_shm_zone_t *zone, uint64_t id)
 
     if (counts) {
         counts->id = id;
-        counts->workers[ngx_worker] = 1;
+        counts->workers[ngx_worker].held = 1;
 
         ngx_memory_barrier();
 
@@ -185,7 +185,7 @@ ngx_registry_stats_release(ngx_shm_zone_t *zone, ngx_registry_counts_t *counts)
 
 void
 ngx_registry_stats_get(ngx_registry_upstream_t *upstream,
-    ngx_registry_row_t *row, ngx_registry_stats_t *stats)
+    ngx_registry_row_t *row, uint64_t addresses, ngx_registry_stats_t *stats)
 {
     uint64_t                  id;
     ngx_str_t                 service;
@@ -202,6 +202,11 @@ ngx_registry_stats_get(ngx_registry_upstream_t *upstream,
     service = ngx_registry_row_service(row);
 
     for (i = 0; i < row->nips; i++) {
+
+        if (!(addresses & (uint64_t) 1 << i)) {
+            continue;
+        }
+
         id = ngx_registry_stats_id(upstream, &service,
                                    &ngx_registry_row_ips(row)[i], row->port);
 
@@ -255,8 +260,10 @@ ngx_registry_stats_release_locked(ngx_shm_zone_t *zone,
     ngx_registry_counts_t  *counts;
 
     counts = *link;
-    held = counts->workers[ngx_worker];
-    counts->workers[ngx_worker] = 0;
+    held = counts->workers[ngx_worker].held;
+
+    ngx_memzero(&counts->workers[ngx_worker],
+                sizeof(ngx_registry_worker_counts_t));
 
     if (held > 1) {
         (void) ngx_atomic_fetch_add(&counts->state.conns, 1 - held);
@@ -265,7 +272,7 @@ ngx_registry_stats_release_locked(ngx_shm_zone_t *zone,
     n = ngx_registry_stats_workers();
 
     for (i = 0; i < n; i++) {
-        if (counts->workers[i]) {
+        if (counts->workers[i].held) {
             return 0;
         }
     }
@@ -280,7 +287,7 @@ ngx_registry_stats_release_locked(ngx_shm_zone_t *zone,
 }
 
 
-static ngx_uint_t
+ngx_uint_t
 ngx_registry_stats_workers(void)
 {
     ngx_core_conf_t  *ccf;

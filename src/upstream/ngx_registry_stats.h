@@ -34,6 +34,21 @@ typedef struct {
 } ngx_registry_stats_t;
 
 
+/* one worker's part in a peer's counts */
+
+typedef struct {
+    /*
+     * 0 if it has no such peer, else 1 and its part of "conns".  The successor
+     * of a worker that crashed takes that part back.
+     */
+    uint32_t                    held;
+
+    /* without "zone": copies of its own state, for status in other workers */
+    uint32_t                    fails;
+    uint32_t                    checked;
+} ngx_registry_worker_counts_t;
+
+
 typedef struct ngx_registry_counts_s  ngx_registry_counts_t;
 
 struct ngx_registry_counts_s {
@@ -46,27 +61,29 @@ struct ngx_registry_counts_s {
     ngx_atomic_t                responses[NGX_REGISTRY_STATS_CLASSES];
     ngx_atomic_t                latency;
 
-    /*
-     * For each worker: 0 if it has no such peer, else 1 and its part of
-     * "conns".  The successor of a worker that crashed takes that part back.
-     */
-    uint32_t                    workers[];
+    /* the failures since its last answer to any worker, and the last's time */
+    ngx_atomic_t                streak;
+    volatile time_t             failed;
+
+    ngx_registry_worker_counts_t  workers[];
 };
 
 
 /*
- * For the status page, in a worker: the sums over the addresses of a row of
- * one of the upstream's watches.  All are zero if it has no peer.  The latency
- * is that of the slowest address.
+ * For the status page, in a worker: the sums over those addresses of a row of
+ * one of the upstream's watches that have a bit.  All are zero if it has no
+ * peer.  The latency is that of the slowest address.
  */
 void ngx_registry_stats_get(ngx_registry_upstream_t *upstream,
-    ngx_registry_row_t *row, ngx_registry_stats_t *stats);
+    ngx_registry_row_t *row, uint64_t addresses, ngx_registry_stats_t *stats);
 
 
 ngx_shm_zone_t *ngx_registry_stats_add_zone(ngx_conf_t *cf);
 
 /* lets go of whatever a predecessor of this worker held */
 void ngx_registry_stats_init_process(ngx_shm_zone_t *zone);
+
+ngx_uint_t ngx_registry_stats_workers(void);
 
 /* the same in every worker */
 uint64_t ngx_registry_stats_id(ngx_registry_upstream_t *upstream,

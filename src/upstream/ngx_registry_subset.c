@@ -20,8 +20,6 @@ struct ngx_registry_subset_place_s {
 };
 
 
-static ngx_uint_t ngx_registry_subset_read(ngx_registry_subset_conf_t *conf,
-    ngx_registry_peer_t *peer, ngx_str_t *values);
 static ngx_uint_t ngx_registry_subset_equal(ngx_str_t *one, ngx_str_t *two,
     ngx_uint_t mask);
 static uint64_t ngx_registry_subset_hash(ngx_registry_service_t *service,
@@ -158,6 +156,30 @@ ngx_registry_subset_scope(ngx_registry_request_t *rq,
 
 
 ngx_uint_t
+ngx_registry_subset_loosen(ngx_registry_subset_conf_t *conf, ngx_uint_t mask)
+{
+    ngx_uint_t  line;
+
+    line = 1 << NGX_REGISTRY_MAX_SUBSETS;
+
+    while (!(mask & ~conf->strict & line)) {
+        line >>= 1;
+    }
+
+    return mask & ~line;
+}
+
+
+ngx_registry_entries_t *
+ngx_registry_subset_entries(ngx_registry_service_t *subset,
+    ngx_registry_peer_t *peer)
+{
+    return ngx_registry_subset_holds(subset, peer)
+           ? &peer->subsets[subset->mask - 1].entries : NULL;
+}
+
+
+ngx_uint_t
 ngx_registry_subset_holds(ngx_registry_service_t *subset,
     ngx_registry_peer_t *peer)
 {
@@ -185,9 +207,7 @@ ngx_registry_subset_fits(ngx_registry_request_t *rq, ngx_registry_peer_t *peer,
 }
 
 
-/* returns the mask of the lines for which the peer has a value */
-
-static ngx_uint_t
+ngx_uint_t
 ngx_registry_subset_read(ngx_registry_subset_conf_t *conf,
     ngx_registry_peer_t *peer, ngx_str_t *values)
 {

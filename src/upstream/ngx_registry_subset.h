@@ -32,6 +32,18 @@ ngx_registry_service_t *ngx_registry_subset_find(ngx_registry_request_t *rq,
 ngx_registry_service_t *ngx_registry_subset_scope(ngx_registry_request_t *rq,
     ngx_registry_service_t *service);
 
+/* gives up the last line of the mask that is not "strict"; it must have one */
+ngx_uint_t ngx_registry_subset_loosen(ngx_registry_subset_conf_t *conf,
+    ngx_uint_t mask);
+
+/* gives the peer's value for each line; returns the mask of those it has */
+ngx_uint_t ngx_registry_subset_read(ngx_registry_subset_conf_t *conf,
+    ngx_registry_peer_t *peer, ngx_str_t *values);
+
+/* NULL unless the peer stands in the subset */
+ngx_registry_entries_t *ngx_registry_subset_entries(
+    ngx_registry_service_t *subset, ngx_registry_peer_t *peer);
+
 /* whether the peer stands in the subset */
 ngx_uint_t ngx_registry_subset_holds(ngx_registry_service_t *subset,
     ngx_registry_peer_t *peer);

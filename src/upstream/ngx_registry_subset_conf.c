@@ -47,6 +47,11 @@ ngx_registry_subset_add(ngx_conf_t *cf, ngx_registry_subset_conf_t **conf,
     sc->values[n] = ngx_palloc(cf->pool, size);
     sc->strict |= (ngx_uint_t) (cf->args->nelts == 4) << n;
 
+    if (ngx_strlchr(value[2].data, value[2].data + value[2].len, '$') == NULL) {
+        sc->fixed |= (ngx_uint_t) 1 << n;
+        sc->texts[n] = value[2];
+    }
+
     ngx_registry_set_place(cf, &sc->place);
 
     return sc->values[n];

@@ -6,6 +6,7 @@
 
 #include <upstream/ngx_registry_split.h>
 #include <upstream/ngx_registry_subset.h>
+#include <upstream/ngx_registry_vanished.h>
 
 
 static void ngx_registry_worker_member_unclaim(ngx_registry_balancer_t *b,
@@ -140,6 +141,15 @@ ngx_registry_worker_member_settle(ngx_registry_balancer_t *b,
         {
             best = claim->member;
         }
+    }
+
+    if (best && peer->member == NULL) {
+        peer->service->nmembers++;
+
+    } else if (best == NULL && peer->member && --peer->service->nmembers == 0
+               && peer->service->name.len)
+    {
+        ngx_registry_vanished_add(b, &peer->service->name);
     }
 
     peer->member = best;

@@ -1,0 +1,132 @@
+
+/*
+ * Copyright (C) The ngx_registry_module authors
+ */
+
+
+#include <record/ngx_registry_parser.h>
+#include <status/ngx_registry_report.h>
+
+
+/* "?address=" */
+
+
+#define ngx_registry_report_same_ip(a, b)                                     \
+    (ngx_memcmp(a, b, sizeof(ngx_registry_ip_t)) == 0)
+
+
+ngx_int_t
+ngx_registry_report_address_parse(ngx_registry_report_address_t *a,
+    ngx_str_t *text)
+{
+    size_t                  i;
+    u_char                  c;
+    ngx_int_t               port;
+    ngx_registry_address_t  parts;
+
+    ngx_memzero(a, sizeof(ngx_registry_report_address_t));
+    ngx_registry_address_split(text, &parts);
+
+    port = parts.port.data ? ngx_atoi(parts.port.data, parts.port.len) : 0;
+
+    if (parts.malformed || port == NGX_ERROR || port > 65535) {
+        return NGX_DECLINED;
+    }
+
+    a->host = parts.host;
+    a->port = (in_port_t) port;
+
+    if (ngx_registry_ip_parse(&a->host, &a->ip) == NGX_OK) {
+        return NGX_OK;
+    }
+
+    if (a->host.len && a->host.data[a->host.len - 1] == '.') {
+        a->host.len--;
+    }
+
+    if (a->host.len == 0 || a->host.len > NGX_REGISTRY_MAX_HOST) {
+        return NGX_DECLINED;
+    }
+
+    for (i = 0; i < a->host.len; i++) {
+        c = ngx_tolower(a->host.data[i]);
+
+        if (!(c >= 'a' && c <= 'z') && !(c >= '0' && c <= '9')
+            && c != '.' && c != '-' && c != '_')
+        {
+            return NGX_DECLINED;
+        }
+    }
+
+    return NGX_OK;
+}
+
+
+/* an entry that has no usable port may be the one that was meant */
+
+ngx_uint_t
+ngx_registry_report_shows(ngx_registry_report_t *rp,
+    ngx_registry_report_entry_t *entry)
+{
+    ngx_str_t                       host;
+    ngx_uint_t                      i;
+    ngx_registry_ip_t               ip;
+    ngx_registry_row_t             *row;
+    ngx_registry_report_address_t  *a;
+
+    a = &rp->address;
+    row = &entry->row;
+
+    if (a->host.len == 0) {
+        return 1;
+    }
+
+    if (ngx_registry_report_unreadable(row)
+        || (a->port && row->port > 0 && row->port != a->port))
+    {
+        return 0;
+    }
+
+    host = ngx_registry_row_host(row);
+
+    if (a->ip.version == 0) {
+        return ngx_registry_text_same(&a->host, &host);
+    }
+
+    for (i = 0; i < row->nips; i++) {
+        if (ngx_registry_report_same_ip(&a->ip, &ngx_registry_row_ips(row)[i]))
+        {
+            return 1;
+        }
+    }
+
+    return ngx_registry_ip_parse(&host, &ip) == NGX_OK
+           && ngx_registry_report_same_ip(&a->ip, &ip);
+}
+
+
+ngx_uint_t
+ngx_registry_report_shows_static(ngx_registry_report_t *rp, ngx_str_t *server,
+    ngx_str_t *address)
+{
+    ngx_registry_report_address_t  *a, own, written;
+
+    a = &rp->address;
+
+    if (a->host.len == 0) {
+        return 1;
+    }
+
+    if (ngx_registry_report_address_parse(&own, address) != NGX_OK
+        || (a->port && a->port != own.port))
+    {
+        return 0;
+    }
+
+    if (a->ip.version) {
+        return ngx_registry_report_same_ip(&a->ip, &own.ip);
+    }
+
+    return ngx_registry_report_address_parse(&written, server) == NGX_OK
+           && ngx_registry_text_same(&a->host, &written.host);
+}
