@@ -72,9 +72,47 @@ my @cases = (
 
     [ zookeeper => 'announce a address=:1', 'invalid ZooKeeper path "a"' ],
 
+    [ file => 'announce /a address=:1',       'does not apply' ],
+    [ etcd => 'announce /a address=:1 tag=a', 'has no tags' ],
+    [ etcd => 'elect a /a address=:1 check=tcp', 'takes only "address="' ],
+
     (
-        map { [ $_ => 'announce /a address=:1', 'does not apply' ] }
-            qw(file consul)
+        map { [ etcd => "announce /a address=:1 $_->[0]", $_->[1] ] } (
+            [ 'check=HTTP://[::1]/a?b method=HEAD', 'accepted' ],
+            [ 'check=udp://:53 send=a expect=b',    'accepted' ],
+            [ 'check=',                      'it must be "tcp", or a URL' ],
+            [ 'check=/health',               'it must be "tcp", or a URL' ],
+            [ 'check=tcp check=tcp',         'more than one "check="' ],
+            [ 'interval=1s',                 'needs "check="' ],
+            [ 'check=tcp interval=1ms',      'a time from 10ms to 1d' ],
+            [ 'check=tcp fails=0',           'a positive number' ],
+            [ 'check=tcp status=200',        'does not apply to a check by' ],
+            [ 'check=http://h ssl_verify',   'does not apply to a check by' ],
+            [ 'check=tcp fail_open',         'parameter "fail_open"' ],
+            [ 'check=tcp://h',               'must end in ":PORT"' ],
+            [ 'check=http://h:0/',           'a port from 1 to 65535' ],
+            [ 'check=http:///a',             'no host and no port' ],
+            [ 'check=http://[1]/',           'no IPv6 address' ],
+            [ 'check=http://$host/',         'the host must be' ],
+            [ 'check=http://u:p@h/',         '"check=http://***@h/", a user' ],
+            [ '"check=http://h/#a"',         'a fragment' ],
+            [ '"check=http://h/a b"',        'without spaces' ],
+            [ 'check=grpc://h:1/a',          'have a path' ],
+        )
+    ),
+    (
+        map { [ consul => "announce $_->[0]", $_->[1] ] } (
+            [ 'a address=:1 weight=2.00 tag=a meta=A_b-1=', 'accepted' ],
+            [ '/a address=:1',                   'the name of a service' ],
+            [ 'a address=:1; datacenter x',      'without "datacenter"' ],
+            [ 'a address=:1 weight=1.5',         'a whole number' ],
+            [ 'a address=:1 tag=',               'it is empty' ],
+            [ 'a address=:1 meta=a.b=c',         'may have letters' ],
+            [ 'a address=:1 meta=consul-a=b',    'cannot start with' ],
+            [ 'a address=:1 meta=a=' . 'b' x 513,            'values of 512' ],
+            [ 'a address=:1' . (' tag=' . 'b' x 1000) x 9,   'larger than 8k' ],
+            [ join(' meta=k', 'a address=:1', map {"$_="} 0 .. 64), '64 keys' ],
+        )
     ),
     (
         map { [ $_ => 'elect a /a address=:1', 'does not apply' ] }

@@ -38,6 +38,20 @@ struct ngx_registry_announce_s {
 char *ngx_registry_add_announce(ngx_conf_t *cf, ngx_command_t *cmd, void *conf);
 char *ngx_registry_add_elect(ngx_conf_t *cf, ngx_command_t *cmd, void *conf);
 
+/*
+ * Takes "check=" and the parameters that go with it out of cf->args, from
+ * "first" on, and reads them.  It returns as a directive does.
+ */
+char *ngx_registry_monitor_read(ngx_conf_t *cf, ngx_uint_t first,
+    ngx_registry_line_check_t *check);
+
+/* reads "[host]:port"; returns NULL, or what is wrong with it */
+const char *ngx_registry_announce_address(ngx_conf_t *cf, ngx_str_t *text,
+    ngx_str_t *host, in_port_t *port);
+
+/* the host without the brackets of an IPv6 address */
+ngx_str_t ngx_registry_announce_bare(ngx_str_t host);
+
 /* at the end of a block that has any */
 ngx_int_t ngx_registry_announce_finish(ngx_conf_t *cf,
     ngx_registry_t *registry);

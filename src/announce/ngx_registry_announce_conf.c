@@ -17,7 +17,14 @@ typedef struct {
     ngx_registry_line_t  *line;
     ngx_uint_t            weight;      /* hundredths, or 0 */
     ngx_registry_buf_t    meta;
+    ngx_registry_buf_t    tags;
+    ngx_uint_t            has_tags;    /* the type has */
 } ngx_registry_line_parser_t;
+
+
+#define ngx_registry_line_too_large(lp)                                       \
+    ((lp)->meta.failed || (lp)->tags.failed                                   \
+     || (lp)->meta.len + (lp)->tags.len > NGX_REGISTRY_MAX_FIELDS)
 
 
 static char *ngx_registry_line_add(ngx_conf_t *cf, ngx_registry_t *registry,
@@ -31,6 +38,8 @@ static const char *ngx_registry_line_address(ngx_conf_t *cf, void *conf,
 static const char *ngx_registry_line_weight(ngx_conf_t *cf, void *conf,
     void *field, ngx_str_t *text);
 static const char *ngx_registry_line_meta(ngx_conf_t *cf, void *conf,
+    void *field, ngx_str_t *text);
+static const char *ngx_registry_line_tag(ngx_conf_t *cf, void *conf,
     void *field, ngx_str_t *text);
 static ngx_int_t ngx_registry_line_fields(ngx_registry_line_parser_t *lp);
 static uint64_t ngx_registry_line_id(ngx_registry_line_t *line);
@@ -46,6 +55,7 @@ static const ngx_registry_param_t  ngx_registry_announce_params[] = {
     { ngx_string("address="), ngx_registry_line_address, 0, 1 },
     { ngx_string("weight="), ngx_registry_line_weight, 0, 1 },
     { ngx_string("meta="), ngx_registry_line_meta, 0, 1 },
+    { ngx_string("tag="), ngx_registry_line_tag, 0, 1 },
     ngx_registry_null_param
 };
 
@@ -98,6 +108,7 @@ static char *
 ngx_registry_line_add(ngx_conf_t *cf, ngx_registry_t *registry, ngx_str_t *name,
     ngx_uint_t first)
 {
+    char                        *rv;
     ngx_int_t                    rc;
     ngx_str_t                   *value;
     ngx_registry_line_t          line, *slot;
@@ -137,17 +148,33 @@ ngx_registry_line_add(ngx_conf_t *cf, ngx_registry_t *registry, ngx_str_t *name,
         return NGX_CONF_ERROR;
     }
 
+    if (name->len == 0) {
+        rv = ngx_registry_monitor_read(cf, first + 1, &line.check);
+
+        if (rv != NGX_CONF_OK) {
+            return rv;
+        }
+    }
+
     lp.cf = cf;
     lp.line = &line;
     lp.weight = 0;
+    lp.has_tags = registry->type->publisher->tags;
 
     ngx_registry_buf_init(&lp.meta, NGX_REGISTRY_MAX_FIELDS);
+    ngx_registry_buf_init(&lp.tags, NGX_REGISTRY_MAX_FIELDS);
 
     rc = ngx_registry_line_parameters(&lp, first + 1);
 
     ngx_registry_buf_free(&lp.meta);
+    ngx_registry_buf_free(&lp.tags);
 
     line.id = ngx_registry_line_id(&line);
+
+    if (line.check.conf) {
+        line.check.id = ngx_registry_hash_bytes(line.host.data, line.host.len,
+                                                line.check.id + line.port) | 1;
+    }
 
     if (rc != NGX_OK
         || ngx_registry_line_clash(cf, registry->announce, &line) != NGX_OK)
@@ -207,7 +234,8 @@ ngx_registry_line_parameters(ngx_registry_line_parser_t *lp, ngx_uint_t first)
         rc = ngx_registry_params_read(lp->cf, first,
                                       ngx_registry_announce_params, lp,
                                       "\"announce\" takes \"address=\", "
-                                      "\"weight=\" and \"meta=\"");
+                                      "\"weight=\", \"meta=\", \"tag=\" and "
+                                      "\"check=\"");
     }
 
     if (rc != NGX_OK) {
@@ -231,52 +259,71 @@ ngx_registry_line_address(ngx_conf_t *cf, void *conf, void *field,
 {
     ngx_registry_line_parser_t *lp = conf;
 
-    u_char     *colon;
-    ngx_int_t   port;
-    ngx_str_t   host;
-
     if (lp->line->port) {
         return "there is an address already";
     }
 
-    colon = (u_char *) strrchr((char *) text->data, ':');
+    return ngx_registry_announce_address(cf, text, &lp->line->host,
+                                         &lp->line->port);
+}
 
-    port = colon ? ngx_atoi(colon + 1, text->data + text->len - colon - 1) : 0;
 
-    if (port < 1 || port > 65535) {
+const char *
+ngx_registry_announce_address(ngx_conf_t *cf, ngx_str_t *text, ngx_str_t *host,
+    in_port_t *port)
+{
+    ngx_int_t  n;
+    ngx_str_t  name;
+
+    name = *text;
+
+    while (name.len && name.data[name.len - 1] != ':') {
+        name.len--;
+    }
+
+    n = name.len ? ngx_atoi(name.data + name.len, text->len - name.len) : 0;
+
+    if (n < 1 || n > 65535) {
         return "it must end in \":PORT\", with a port from 1 to 65535";
     }
 
-    host.data = text->data;
-    host.len = colon - text->data;
+    name.len--;
 
-    if (ngx_registry_text_is(&host, "$hostname")) {
-        host = lp->cf->cycle->hostname;
+    if (ngx_registry_text_is(&name, "$hostname")) {
+        name = cf->cycle->hostname;
     }
 
-    if (ngx_registry_conf_str(lp->cf, &lp->line->host, host.data, host.len)
-        != NGX_OK)
-    {
+    if (ngx_registry_conf_str(cf, host, name.data, name.len) != NGX_OK) {
         return "out of memory";
     }
 
-    host = lp->line->host;
-
-    if (host.len > NGX_REGISTRY_MAX_HOST
-        || strspn((char *) host.data,
-                  host.data[0] == '['
+    if (host->len > NGX_REGISTRY_MAX_HOST
+        || strspn((char *) host->data,
+                  host->data[0] == '['
                   ? "[]:.0123456789abcdefABCDEF"
                   : "abcdefghijklmnopqrstuvwxyz0123456789"
                     "ABCDEFGHIJKLMNOPQRSTUVWXYZ_-.")
-           != host.len)
+           != host->len)
     {
         return "the host must be a name, an IPv4 address, an IPv6 address in "
                "brackets, \"$hostname\" or nothing";
     }
 
-    lp->line->port = (in_port_t) port;
+    *port = (in_port_t) n;
 
     return NULL;
+}
+
+
+ngx_str_t
+ngx_registry_announce_bare(ngx_str_t host)
+{
+    if (host.len > 1 && host.data[0] == '[' && host.data[host.len - 1] == ']') {
+        host.data++;
+        host.len -= 2;
+    }
+
+    return host;
 }
 
 
@@ -323,7 +370,32 @@ ngx_registry_line_meta(ngx_conf_t *cf, void *conf, void *field,
     (void) ngx_registry_buf_literal(&lp->meta, ":");
     (void) ngx_registry_text_json(&lp->meta, &value);
 
-    return lp->meta.failed ? "the metadata is larger than 8k" : NULL;
+    return ngx_registry_line_too_large(lp) ? "the metadata is larger than 8k"
+                                           : NULL;
+}
+
+
+static const char *
+ngx_registry_line_tag(ngx_conf_t *cf, void *conf, void *field, ngx_str_t *text)
+{
+    ngx_registry_line_parser_t *lp = conf;
+
+    if (!lp->has_tags) {
+        return "this type of registry has no tags; use \"meta=\"";
+    }
+
+    if (text->len == 0) {
+        return "it is empty";
+    }
+
+    if (lp->tags.len) {
+        (void) ngx_registry_buf_literal(&lp->tags, ",");
+    }
+
+    (void) ngx_registry_text_json(&lp->tags, text);
+
+    return ngx_registry_line_too_large(lp)
+           ? "the tags and the metadata are larger than 8k" : NULL;
 }
 
 
@@ -334,7 +406,7 @@ ngx_registry_line_fields(ngx_registry_line_parser_t *lp)
 
     start = ngx_pnalloc(lp->cf->pool,
                         sizeof(",\"weight\":10000.00,\"metadata\":{}")
-                        + lp->meta.len);
+                        + lp->meta.len + sizeof(",\"tags\":[]") + lp->tags.len);
     if (start == NULL) {
         return NGX_ERROR;
     }
@@ -352,6 +424,10 @@ ngx_registry_line_fields(ngx_registry_line_parser_t *lp)
 
     if (lp->meta.len) {
         p = ngx_sprintf(p, ",\"metadata\":{%*s}", lp->meta.len, lp->meta.data);
+    }
+
+    if (lp->tags.len) {
+        p = ngx_sprintf(p, ",\"tags\":[%*s]", lp->tags.len, lp->tags.data);
     }
 
     lp->line->fields.data = start;

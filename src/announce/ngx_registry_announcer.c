@@ -12,9 +12,6 @@
 /* from one round to the next, however often an election changes */
 #define NGX_REGISTRY_ROUND_GAP  20
 
-#define ngx_registry_announcer_mutex(ann)                                     \
-    (&((ngx_slab_pool_t *) (ann)->announce->zone->shm.addr)->mutex)
-
 
 static void ngx_registry_announcer_step(ngx_event_t *ev);
 static ngx_registry_op_e ngx_registry_announcer_advance_locked(
@@ -31,7 +28,6 @@ static void ngx_registry_announcer_tick(ngx_event_t *ev);
 static ngx_msec_t ngx_registry_announcer_ttl(ngx_registry_announcer_t *ann);
 static void ngx_registry_announcer_failed(ngx_registry_link_t *link,
     const char *fmt, va_list args);
-static ngx_int_t ngx_registry_announcer_lock(ngx_registry_announcer_t *ann);
 
 
 ngx_int_t
@@ -103,7 +99,7 @@ ngx_registry_announcer_start(ngx_registry_announcer_t *ann,
     ngx_post_event(&ann->step, &ngx_posted_events);
     ngx_registry_timer_set(&ann->tick, NGX_REGISTRY_ROUND_GAP);
 
-    return NGX_OK;
+    return ngx_registry_monitors_start(ann, pool);
 }
 
 
@@ -550,6 +546,7 @@ ngx_registry_announcer_stop(ngx_registry_announcer_t *ann)
 
     ann->stopped = 1;
 
+    ngx_registry_monitors_stop(ann);
     ngx_registry_announcer_disconnect(ann);
 
     ngx_registry_timer_stop(&ann->step);
@@ -570,9 +567,7 @@ ngx_registry_announcer_stop(ngx_registry_announcer_t *ann)
 }
 
 
-/* if the ledger has passed to another watcher, this one stops */
-
-static ngx_int_t
+ngx_int_t
 ngx_registry_announcer_lock(ngx_registry_announcer_t *ann)
 {
     ngx_shmtx_lock(ngx_registry_announcer_mutex(ann));

@@ -18,10 +18,8 @@
 /* in the watcher, an announcer has a publisher carry out a ledger's rounds */
 
 
-#define NGX_REGISTRY_POST_NAME_LEN  (NGX_INT64_LEN + NGX_INT_T_LEN + 2)
-
-
 typedef struct ngx_registry_announcer_s  ngx_registry_announcer_t;
+typedef struct ngx_registry_monitor_s    ngx_registry_monitor_t;
 
 struct ngx_registry_announcer_s {
     ngx_registry_publisher_t             pub;
@@ -34,6 +32,7 @@ struct ngx_registry_announcer_s {
     ngx_registry_outcome_t               outcome;
     ngx_registry_phase_e                 phase;
     ngx_registry_lookup_t               *lookup;
+    ngx_registry_monitor_t              *monitors;   /* a list */
 
     ngx_event_t                          step;
     ngx_event_t                          tick;
@@ -83,6 +82,19 @@ void ngx_registry_announcer_resign(ngx_registry_announcer_t *ann,
 
 /* leaves the session as it is */
 void ngx_registry_announcer_stop(ngx_registry_announcer_t *ann);
+
+
+/* NGX_DECLINED if the ledger has passed to another watcher; this one stops */
+ngx_int_t ngx_registry_announcer_lock(ngx_registry_announcer_t *ann);
+
+#define ngx_registry_announcer_mutex(ann)                                     \
+    (&((ngx_slab_pool_t *) (ann)->announce->zone->shm.addr)->mutex)
+
+
+/* a monitor runs the check of one line */
+ngx_int_t ngx_registry_monitors_start(ngx_registry_announcer_t *ann,
+    ngx_pool_t *pool);
+void ngx_registry_monitors_stop(ngx_registry_announcer_t *ann);
 
 
 /* fills in the publisher's subject for the round's post */

@@ -131,7 +131,7 @@ ngx_registry_announcer_sighting_locked(ngx_registry_announcer_t *ann)
     post = ann->round.post;
     key = &ann->pub.subject.key;
 
-    if (post->line == 0) {
+    if (ngx_registry_post_unwanted(post)) {
         return;
     }
 

@@ -18,11 +18,15 @@ enum {
 
 
 static void ngx_registry_round_assign(ngx_registry_round_t *round);
+static void ngx_registry_round_inherit(ngx_registry_round_t *round,
+    ngx_registry_post_t *post, ngx_registry_line_t *line);
 static ngx_registry_op_e ngx_registry_round_choose(ngx_registry_round_t *round);
 static ngx_uint_t ngx_registry_round_spent(ngx_registry_round_t *round);
 static ngx_uint_t ngx_registry_round_unlocated(ngx_registry_round_t *round);
 static ngx_registry_post_t *ngx_registry_round_pick(
     ngx_registry_round_t *round);
+static ngx_uint_t ngx_registry_round_awaits(ngx_registry_round_t *round,
+    ngx_registry_post_t *old);
 static void ngx_registry_round_read(ngx_registry_round_t *round,
     ngx_registry_outcome_t *outcome);
 static void ngx_registry_round_contact(ngx_registry_round_t *round,
@@ -30,6 +34,7 @@ static void ngx_registry_round_contact(ngx_registry_round_t *round,
 static void ngx_registry_ledger_end(ngx_registry_ledger_t *ledger);
 static void ngx_registry_ledger_clear(ngx_registry_ledger_t *ledger);
 static void ngx_registry_post_retire(ngx_registry_post_t *post);
+static void ngx_registry_post_gone(ngx_registry_post_t *post);
 static void ngx_registry_post_depose(ngx_registry_post_t *post);
 
 
@@ -38,6 +43,7 @@ ngx_registry_round_begin(ngx_registry_round_t *round)
 {
     round->follows = NGX_REGISTRY_OP_NONE;
     round->seen = 0;
+    round->unchecked = 0;
     round->renewed = 0;
     round->located = 0;
 
@@ -66,17 +72,27 @@ ngx_registry_round_assign(ngx_registry_round_t *round)
     for (i = 0, k = 0; i < round->nlines && !round->leaving; i++) {
         line = &round->lines[i];
 
-        if (ngx_registry_ledger_post(ledger, line)) {
+        post = ngx_registry_ledger_post(ledger, line);
+
+        if (post) {
+            if (post->health.check != line->check.id) {
+                ngx_registry_round_inherit(round, post, line);
+            }
+
             continue;
         }
 
-        while (ledger->posts[k].serial) {
-            if (++k == NGX_REGISTRY_POSTS) {
-                return;
-            }
+        while (k < NGX_REGISTRY_POSTS && ledger->posts[k].serial) {
+            k++;
+        }
+
+        if (k == NGX_REGISTRY_POSTS) {
+            continue;
         }
 
         post = &ledger->posts[k];
+
+        ngx_registry_round_inherit(round, post, line);
 
         post->election = (line->name.len != 0);
         post->attempted = 0;
@@ -93,6 +109,45 @@ ngx_registry_round_assign(ngx_registry_round_t *round)
 
         post->line = line->id;
     }
+
+    /* nothing checks the others any more, so they have nothing to pass on */
+
+    for (k = 0; k < NGX_REGISTRY_POSTS; k++) {
+        if (ledger->posts[k].line == 0) {
+            ledger->posts[k].health.check = 0;
+        }
+    }
+}
+
+
+/* a line that was edited is as healthy as before, if its check is the same */
+
+static void
+ngx_registry_round_inherit(ngx_registry_round_t *round,
+    ngx_registry_post_t *post, ngx_registry_line_t *line)
+{
+    ngx_uint_t              k;
+    ngx_registry_post_t    *other;
+    ngx_registry_health_t   health;
+
+    ngx_memzero(&health, sizeof(ngx_registry_health_t));
+
+    for (k = 0; k < NGX_REGISTRY_POSTS && line->check.id; k++) {
+        other = &round->ledger->posts[k];
+
+        if (other->line == 0 && other->health.check == line->check.id) {
+            health = other->health;
+            break;
+        }
+    }
+
+    /* the id comes last, in case this watcher dies half way */
+
+    health.check = 0;
+
+    post->health = health;
+    ngx_registry_store_barrier();
+    post->health.check = line->check.id;
 }
 
 
@@ -190,7 +245,14 @@ ngx_registry_round_choose(ngx_registry_round_t *round)
         return NGX_REGISTRY_OP_LOCATE;
     }
 
-    round->post = ngx_registry_round_pick(round);
+    /* what is kept out by its check, and cannot be there, is not looked for */
+
+    do {
+        round->post = ngx_registry_round_pick(round);
+
+    } while (round->post && round->post->line && !round->post->attempted
+             && !ngx_registry_post_cleared(round->post));
+
     round->created = 0;
 
     return round->post ? NGX_REGISTRY_OP_READ : NGX_REGISTRY_OP_NONE;
@@ -269,7 +331,10 @@ ngx_registry_round_pick(ngx_registry_round_t *round)
         } else if (post->election) {
             rank = NGX_REGISTRY_RANK_OLD_ELECTION;
 
-        } else if (round->accepting || round->leaving) {
+        } else if (round->leaving
+                   || (round->accepting
+                       && !ngx_registry_round_awaits(round, post)))
+        {
             rank = NGX_REGISTRY_RANK_OLD_ANNOUNCEMENT;
 
         } else {
@@ -287,9 +352,37 @@ ngx_registry_round_pick(ngx_registry_round_t *round)
         return NULL;
     }
 
+    post = &round->ledger->posts[best];
+
     round->seen |= (uint64_t) 1 << best;
 
-    return &round->ledger->posts[best];
+    if (post->health.check && post->health.state == NGX_REGISTRY_UNCHECKED) {
+        round->unchecked |= (uint64_t) 1 << best;
+    }
+
+    return post;
+}
+
+
+/* whether what may replace an old entry still waits for its first check */
+
+static ngx_uint_t
+ngx_registry_round_awaits(ngx_registry_round_t *round, ngx_registry_post_t *old)
+{
+    ngx_uint_t            k;
+    ngx_registry_post_t  *post;
+
+    for (k = 0; k < NGX_REGISTRY_POSTS; k++) {
+        post = &round->ledger->posts[k];
+
+        if ((round->unchecked >> k & 1) && post->path_len == old->path_len
+            && ngx_memcmp(post->path, old->path, old->path_len) == 0)
+        {
+            return 1;
+        }
+    }
+
+    return 0;
 }
 
 
@@ -351,7 +444,8 @@ ngx_registry_round_apply(ngx_registry_round_t *round,
 
     case NGX_REGISTRY_OP_REMOVE:
         if (done) {
-            round->post->serial = 0;
+            round->post->creations -= (round->post->creations != 0);
+            ngx_registry_post_gone(round->post);
 
         } else {
             ngx_registry_ledger_end(ledger);
@@ -388,7 +482,7 @@ ngx_registry_round_read(ngx_registry_round_t *round,
     post = round->post;
     line = ngx_registry_round_line(round, post);
 
-    if (line == NULL) {
+    if (line == NULL || ngx_registry_post_unwanted(post)) {
 
         if (outcome->answer == NGX_REGISTRY_REFUSED) {
             ngx_registry_ledger_end(ledger);
@@ -397,7 +491,7 @@ ngx_registry_round_read(ngx_registry_round_t *round,
             round->follows = NGX_REGISTRY_OP_REMOVE;
 
         } else {
-            post->serial = 0;
+            ngx_registry_post_gone(post);
         }
 
         return;
@@ -426,6 +520,7 @@ ngx_registry_round_read(ngx_registry_round_t *round,
 
     case NGX_REGISTRY_ABSENT:
         if (round->accepting && !round->leaving && !round->created
+            && ngx_registry_post_cleared(post)
             && (line->host.len || ledger->local.len))
         {
             round->follows = NGX_REGISTRY_OP_CREATE;
@@ -508,6 +603,20 @@ ngx_registry_post_retire(ngx_registry_post_t *post)
     ngx_registry_store_barrier();
 
     if (!post->attempted) {
+        post->serial = 0;
+    }
+}
+
+
+/* a post that still has its line keeps its key, for when the check passes */
+
+static void
+ngx_registry_post_gone(ngx_registry_post_t *post)
+{
+    post->deadline = 0;
+    post->attempted = (post->unanswered != 0);
+
+    if (post->line == 0) {
         post->serial = 0;
     }
 }

@@ -8,6 +8,7 @@
 #define _NGX_REGISTRY_LEDGER_H_INCLUDED_
 
 
+#include <mirror/ngx_registry_mirror.h>
 #include <table/ngx_registry_table.h>
 
 
@@ -68,6 +69,16 @@ typedef struct {
 } ngx_registry_told_t;
 
 
+/* the "check=" of a line */
+
+typedef struct {
+    uint64_t                id;          /* of what it asks whom; 0: none */
+    ngx_registry_check_t   *conf;
+    ngx_str_t               host;        /* empty for the announced one */
+    in_port_t               port;        /* 0 likewise */
+} ngx_registry_line_check_t;
+
+
 /* an "announce" or an "elect" line */
 
 typedef struct {
@@ -79,6 +90,8 @@ typedef struct {
     ngx_str_t               fields;      /* of the value, each after a comma */
     ngx_registry_place_t    place;
     ngx_registry_told_t     told;
+
+    ngx_registry_line_check_t  check;
 } ngx_registry_line_t;
 
 
@@ -88,6 +101,18 @@ typedef struct {
     u_char                  secret[16];
     ngx_msec_t              ttl;         /* as granted */
 } ngx_registry_ticket_t;
+
+
+/* what the results of a line's check have come to */
+
+typedef struct {
+    uint64_t                check;       /* its id; 0 if there is none */
+    ngx_atomic_t            state;       /* as the health of a target */
+    ngx_uint_t              run;         /* results against that */
+    ngx_uint_t              proven;      /* it has passed once */
+    ngx_msec_t              checked;     /* when the last check began */
+    ngx_registry_note_t     cause;       /* of the last result */
+} ngx_registry_health_t;
 
 
 typedef struct {
@@ -112,6 +137,8 @@ typedef struct {
 
     /* its last key was another's, and this one was not yet seen as its own */
     ngx_uint_t              moved;
+
+    ngx_registry_health_t   health;
 
     size_t                  path_len;
     u_char                  path[NGX_REGISTRY_MAX_POST_PATH];
@@ -173,6 +200,7 @@ typedef struct {
     /* private */
     ngx_registry_op_e       follows;
     uint64_t                seen;
+    uint64_t                unchecked;   /* of those, as they were seen */
     unsigned                renewed:1;
     unsigned                located:1;
     unsigned                created:1;
@@ -185,6 +213,15 @@ typedef struct {
     ngx_registry_ticket_t   ticket;      /* after an open */
     int64_t                 term;        /* after the read of an election */
 } ngx_registry_outcome_t;
+
+
+/* one that is not yet checked is neither created nor removed */
+
+#define ngx_registry_post_unwanted(post)                                      \
+    ((post)->line == 0 || (post)->health.state == NGX_REGISTRY_FAILING)
+
+#define ngx_registry_post_cleared(post)                                       \
+    ((post)->health.check == 0 || (post)->health.state == NGX_REGISTRY_PASSING)
 
 
 /* the caller of these holds the zone's lock */

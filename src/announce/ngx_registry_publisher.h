@@ -18,6 +18,9 @@
  */
 
 
+#define NGX_REGISTRY_POST_NAME_LEN  (NGX_INT64_LEN + NGX_INT_T_LEN + 2)
+
+
 /* the entry that an operation is about; the strings are null-terminated */
 
 typedef struct {
@@ -26,6 +29,9 @@ typedef struct {
     ngx_str_t                value;      /* for create() */
     ngx_uint_t               election;   /* unsigned  election:1; */
     ngx_uint_t               index;      /* below NGX_REGISTRY_POSTS */
+
+    unsigned                 attempted:1;  /* without it, there is no entry */
+    unsigned                 unwanted:1;   /* if it is there, it is removed */
 
     /* "path/name"; read() may put an election's own key in its place */
     ngx_str_t                key;
@@ -61,6 +67,9 @@ struct ngx_registry_publisher_ops_s {
     unsigned                     lingers:1;
     unsigned                     blind:1;
 
+    /* it takes "tag=", which gives the value an array "tags" */
+    unsigned                     tags:1;
+
     /* optional; reports with ngx_registry_conf_error() */
     ngx_int_t                  (*init_line)(ngx_log_t *log,
                                  ngx_registry_t *registry,
@@ -78,7 +87,10 @@ struct ngx_registry_publisher_ops_s {
      */
     ngx_registry_publisher_pt    read;
 
-    /* these follow a read of the same entry, and never replace another's */
+    /*
+     * These follow a read of the same entry, and never replace another's.  An
+     * entry that was removed may be created again, under the same name.
+     */
     ngx_registry_publisher_pt    create;
     ngx_registry_publisher_pt    remove;
 
@@ -101,6 +113,14 @@ void ngx_registry_publisher_refused(ngx_registry_publisher_t *pub,
  */
 void ngx_registry_publisher_leader(ngx_registry_publisher_t *pub,
     ngx_str_t *key, ngx_str_t *value, int64_t term);
+
+/*
+ * For an end() that removes the entries one by one: writes the name of the
+ * next that may be there, from *index on, and moves *index past it.  Returns
+ * the end of the name, or NULL after the last.
+ */
+u_char *ngx_registry_publisher_next(ngx_registry_publisher_t *pub,
+    ngx_uint_t *index, u_char *name);
 
 /* at any time: has the entries read again soon */
 void ngx_registry_publisher_changed(ngx_registry_publisher_t *pub);

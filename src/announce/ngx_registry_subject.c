@@ -10,6 +10,8 @@
 /* the key, the value and the address of an entry */
 
 
+static u_char *ngx_registry_post_name(u_char *buf,
+    ngx_registry_ledger_t *ledger, ngx_registry_post_t *post);
 static void ngx_registry_announcer_resolved(void *data, ngx_registry_ip_t *ips,
     ngx_uint_t n, const char *error);
 static ngx_int_t ngx_registry_local_ip(ngx_registry_ip_t *remote,
@@ -34,12 +36,14 @@ ngx_registry_announcer_subject_locked(ngx_registry_announcer_t *ann)
     incarnation = ledger->ticket.incarnation;
 
     subject->election = post->election;
+    subject->attempted = post->attempted;
+    subject->unwanted = ngx_registry_post_unwanted(post);
     subject->index = post - ledger->posts;
 
     p = ngx_cpymem(ann->path, post->path, post->path_len);
     ngx_registry_terminate(&subject->path, ann->path, p);
 
-    p = ngx_sprintf(ann->name, "%016xL-%ui", incarnation, post->serial);
+    p = ngx_registry_post_name(ann->name, ledger, post);
     ngx_registry_terminate(&subject->name, ann->name, p);
 
     p = ngx_snprintf(subject->key_data, NGX_REGISTRY_MAX_POST_KEY, "%V/%V",
@@ -62,6 +66,36 @@ ngx_registry_announcer_subject_locked(ngx_registry_announcer_t *ann)
                      "{\"address\":\"%V:%d\",\"incarnation\":\"%016xL\"%V}",
                      &host, (int) line->port, incarnation, &line->fields);
     ngx_registry_terminate(&subject->value, ann->value, p);
+}
+
+
+u_char *
+ngx_registry_publisher_next(ngx_registry_publisher_t *pub, ngx_uint_t *index,
+    u_char *name)
+{
+    ngx_registry_post_t    *post;
+    ngx_registry_ledger_t  *ledger;
+
+    ledger = ngx_registry_announcer_of(pub)->round.ledger;
+
+    while (*index < NGX_REGISTRY_POSTS) {
+        post = &ledger->posts[(*index)++];
+
+        if (post->serial && post->attempted) {
+            return ngx_registry_post_name(name, ledger, post);
+        }
+    }
+
+    return NULL;
+}
+
+
+static u_char *
+ngx_registry_post_name(u_char *buf, ngx_registry_ledger_t *ledger,
+    ngx_registry_post_t *post)
+{
+    return ngx_sprintf(buf, "%016xL-%ui", ledger->ticket.incarnation,
+                       post->serial);
 }
 
 

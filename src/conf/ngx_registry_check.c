@@ -113,6 +113,16 @@ ngx_registry_add_check(ngx_conf_t *cf, ngx_str_t *upstream, ngx_uint_t stream)
 
     check->upstream = *upstream;
     check->stream = stream;
+    check->next = rcf->checks;
+    rcf->checks = check;
+
+    return ngx_registry_check_read(cf, check);
+}
+
+
+char *
+ngx_registry_check_read(ngx_conf_t *cf, ngx_registry_check_t *check)
+{
     check->interval = 2000;
     check->timeout = 1000;
     check->passes = 1;
@@ -125,9 +135,6 @@ ngx_registry_add_check(ngx_conf_t *cf, ngx_str_t *upstream, ngx_uint_t stream)
     {
         return NGX_CONF_ERROR;
     }
-
-    check->next = rcf->checks;
-    rcf->checks = check;
 
     return ngx_registry_check_finish(cf, check);
 }

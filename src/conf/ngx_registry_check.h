@@ -72,6 +72,9 @@ struct ngx_registry_check_s {
 char *ngx_registry_add_check(ngx_conf_t *cf, ngx_str_t *upstream,
     ngx_uint_t stream);
 
+/* fills a zeroed check from the parameters in cf->args */
+char *ngx_registry_check_read(ngx_conf_t *cf, ngx_registry_check_t *check);
+
 /* the parameters that say what is sent and what is expected */
 const char *ngx_registry_check_method(ngx_conf_t *cf, void *conf, void *field,
     ngx_str_t *value);

@@ -18,6 +18,8 @@ static void ngx_registry_emit_lines(ngx_registry_report_t *rp,
 static void ngx_registry_emit_role(ngx_registry_report_t *rp,
     ngx_registry_announce_t *announce, ngx_registry_line_t *line,
     ngx_registry_post_t *post);
+static void ngx_registry_emit_check(ngx_registry_report_t *rp,
+    ngx_registry_announce_t *announce, ngx_registry_line_t *line);
 static void ngx_registry_emit_note(ngx_registry_report_t *rp, const char *name,
     ngx_registry_note_t *note);
 
@@ -106,6 +108,9 @@ ngx_registry_emit_lines(ngx_registry_report_t *rp,
 
         if (elections) {
             ngx_registry_emit_role(rp, announce, line, post);
+
+        } else {
+            ngx_registry_emit_check(rp, announce, line);
         }
 
         ngx_registry_report_literal(rp, "}");
@@ -136,6 +141,38 @@ ngx_registry_emit_role(ngx_registry_report_t *rp,
     ngx_registry_report_printf(rp, "{\"term\": %L", term);
     ngx_registry_emit_note(rp, "key", &post->leader_key);
     ngx_registry_emit_note(rp, "address", &post->leader);
+    ngx_registry_report_literal(rp, "}");
+}
+
+
+static void
+ngx_registry_emit_check(ngx_registry_report_t *rp,
+    ngx_registry_announce_t *announce, ngx_registry_line_t *line)
+{
+    ngx_registry_post_t  *post;
+
+    static const char    *states[] = {
+        [NGX_REGISTRY_UNCHECKED] = "unchecked",
+        [NGX_REGISTRY_PASSING] = "passing",
+        [NGX_REGISTRY_FAILING] = "failing"
+    };
+
+    if (line->check.conf == NULL) {
+        ngx_registry_report_literal(rp, ", \"check\": null");
+        return;
+    }
+
+    post = ngx_registry_ledger_post(announce->ledger, line);
+
+    if (post && post->health.check != line->check.id) {
+        post = NULL;
+    }
+
+    ngx_registry_report_printf(rp, ", \"check\": {\"state\": \"%s\"",
+                               states[post ? post->health.state
+                                           : NGX_REGISTRY_UNCHECKED]);
+
+    ngx_registry_emit_note(rp, "cause", post ? &post->health.cause : NULL);
     ngx_registry_report_literal(rp, "}");
 }
 

@@ -4,8 +4,8 @@
  */
 
 
+#include <types/consul/ngx_registry_consul.h>
 #include <types/consul/ngx_registry_consul_parse.h>
-#include <types/rest/ngx_registry_rest.h>
 
 
 /*
@@ -42,11 +42,6 @@ typedef enum {
     ngx_registry_consul_get_key,        /* PATH */
     ngx_registry_consul_get_folder      /* PATH/ */
 } ngx_registry_consul_step_e;
-
-
-typedef struct {
-    ngx_str_t                     datacenter;
-} ngx_registry_consul_conf_t;
 
 
 typedef struct {
@@ -144,7 +139,8 @@ const ngx_registry_type_t  ngx_registry_consul_type = {
     .flags = NGX_REGISTRY_HAS_SERVER|NGX_REGISTRY_HAS_POLL
              |NGX_REGISTRY_HAS_TOKEN|NGX_REGISTRY_HAS_SSL
              |NGX_REGISTRY_HAS_EPHEMERAL|NGX_REGISTRY_HAS_LEADER
-             |NGX_REGISTRY_HAS_SELECT|NGX_REGISTRY_HAS_RULES,
+             |NGX_REGISTRY_HAS_SELECT|NGX_REGISTRY_HAS_RULES
+             |NGX_REGISTRY_HAS_ANNOUNCE,
     .schemes = ngx_registry_rest_schemes,
     .default_port = 8500,
     .commands = ngx_registry_consul_commands,
@@ -157,7 +153,8 @@ const ngx_registry_type_t  ngx_registry_consul_type = {
     .subscribe = ngx_registry_consul_subscribe,
     .waiting = ngx_registry_consul_waiting,
     .ping = ngx_registry_consul_ping,
-    .disconnect = ngx_registry_consul_disconnect
+    .disconnect = ngx_registry_consul_disconnect,
+    .publisher = &ngx_registry_consul_publisher
 };
 
 

@@ -53,6 +53,8 @@ static void ngx_registry_nacos_pub_registered(void *data,
     ngx_registry_nacos_reply_t *reply);
 static void ngx_registry_nacos_pub_forget(ngx_registry_nacos_post_t *post);
 static void ngx_registry_nacos_pub_remove(ngx_registry_publisher_t *pub);
+static void ngx_registry_nacos_pub_removed(void *data,
+    ngx_registry_nacos_reply_t *reply);
 static void ngx_registry_nacos_pub_end(ngx_registry_publisher_t *pub);
 static void ngx_registry_nacos_pub_disconnect(ngx_registry_publisher_t *pub);
 
@@ -237,6 +239,11 @@ ngx_registry_nacos_pub_register(ngx_registry_publisher_t *pub)
         }
     }
 
+    if (n == 0) {
+        ngx_registry_publisher_answer(pub, NGX_REGISTRY_DONE);
+        return;
+    }
+
     ngx_registry_nacos_body(&np->channel, &body, &name);
 
     if (n == 1) {
@@ -316,15 +323,48 @@ ngx_registry_nacos_pub_forget(ngx_registry_nacos_post_t *post)
 }
 
 
-/*
- * Lines change only with the watcher, and so with the connection.  After a
- * refusal the announcer would end the session, which does remove the entry.
- */
-
 static void
 ngx_registry_nacos_pub_remove(ngx_registry_publisher_t *pub)
 {
-    ngx_registry_publisher_refused(pub, "it ends only with its connection");
+    ngx_registry_nacos_publisher_t  *np = pub->link.data;
+
+    ngx_registry_buf_t          body, *instance;
+    ngx_registry_nacos_name_t   name;
+
+    name = ngx_registry_nacos_split(pub->subject.path);
+    instance = &np->posts[pub->subject.index].instance;
+
+    ngx_registry_nacos_body(&np->channel, &body, &name);
+
+    ngx_registry_buf_literal(&body, ",\"type\":\"deregisterInstance\","
+                                    "\"instance\":");
+    ngx_registry_buf_append(&body, instance->data, instance->len);
+    ngx_registry_buf_literal(&body, "}");
+
+    ngx_registry_nacos_request(&np->channel, &np->request, "InstanceRequest",
+                               &body, ngx_registry_nacos_pub_removed, pub);
+}
+
+
+/*
+ * Nacos has now removed all that the connection had in that service, so the
+ * others are registered again.  To register only them would not do: r-nacos
+ * keeps an instance that a registration leaves out.
+ */
+
+static void
+ngx_registry_nacos_pub_removed(void *data, ngx_registry_nacos_reply_t *reply)
+{
+    ngx_registry_publisher_t        *pub = data;
+    ngx_registry_nacos_publisher_t  *np = pub->link.data;
+
+    if (reply->code != 0) {
+        ngx_registry_publisher_refused(pub, reply->cause);
+        return;
+    }
+
+    ngx_registry_nacos_pub_forget(&np->posts[pub->subject.index]);
+    ngx_registry_nacos_pub_register(pub);
 }
 
 

@@ -10,6 +10,7 @@ use List::Util qw(uniq);
 use Test::More;
 use Time::HiRes qw(time);
 
+use Test::Registry::FakeHTTP qw(fake_http);
 use Test::Registry::Files qw(read_file);
 use Test::Registry::Link qw(link_to);
 use Test::Registry::Announce qw(session);
@@ -29,6 +30,7 @@ sub announcing ($registry) {
         [ 'not before workers accept'                 => \&_accepting ],
         [ 'twins, and a graceful stop'                => \&_twins ],
         [ 'reloads and respawns'                      => \&_reloads ],
+        [ 'a check'                                   => \&_checked ],
         [ 'a changed registry'                        => \&_changed ],
         [ 'a binary upgrade'                          => \&_upgrade ],
         [ 'a lost link'                               => \&_outage ],
@@ -224,6 +226,30 @@ sub _reloads ($registry, $path) {
 
     eventually sub { $registry->keys_at("$path/kept") }, [],
         'the last line takes the session with it';
+
+    return;
+}
+
+sub _checked ($registry, $path) {
+    my $service = fake_http(sub ($request, @) { [ $request->{mode}, '' ] });
+    my $url = $service->set_mode(200)->url;
+    my $nginx = $registry->nginx("announce $path address=127.0.0.2:1; "
+            . "announce $path address=$HERE check=$url interval=50ms fails=1 "
+            . 'timeout=10s;');
+
+    my $before = $registry->await($path, 2);
+    my $incarnation = session($nginx)->{incarnation};
+
+    $service->set_mode(503);
+
+    eventually sub { $registry->addresses($path) }, ['127.0.0.2:1'],
+        'a failure withdraws that entry alone';
+
+    $service->set_mode(200);
+
+    eventually sub { $registry->keys_at($path) }, [ sort keys %$before ],
+        'a pass puts it back';
+    is session($nginx)->{incarnation}, $incarnation, 'in the same session';
 
     return;
 }

@@ -168,6 +168,31 @@ sub announce_cases ($driver) {
     my $nacos = $driver->server;
     my @at = backends(3)->addresses;
 
+    scenario 'announce with checks' => sub {
+        my $services = backends(3);
+        my @own = $services->addresses;
+
+        my $nginx = watching(
+            nacos => _block($driver) . join('', map {
+                "announce checked address=$_ check=http://$_/ interval=100ms;"
+            } @own),
+            api => 'checked hold=0');
+
+        $nginx->members_are('api', \@own, 'all are registered');
+
+        my $session = $nginx->registry->{session}{incarnation};
+
+        for my $i (keys @own) {
+            $services->fail($own[$i]);
+            $nginx->members_are('api', [ @own[ $i + 1 .. $#own ] ],
+                'a failure withdraws one');
+        }
+
+        $services->recover(@own);
+        $nginx->members_are('api', \@own, 'they come back');
+        is $nginx->registry->{session}{incarnation}, $session, 'in one session';
+    };
+
     scenario "announce, as Nacos's own client sees it" => sub {
         my $client = $nacos->client(Subscriber => 'edge', 'proxies');
         my $heard = sub { ($client->output =~ /^heard \d+ ?(.*)$/mg)[-1] };
