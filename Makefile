@@ -61,7 +61,7 @@ PURE = $(wildcard \
     src/base/*.c src/record/*.c src/mirror/*.c src/types/*/*_parse.c \
     src/announce/*_ledger.c src/*/*_points.c src/types/sql/*_clients.c \
     src/types/kubernetes/*_reader.c src/types/rest/*_body.c \
-    src/types/nacos/*_roster.c)
+    src/balance/*_evidence.c src/types/nacos/*_roster.c)
 
 # "configure" turns each into C, in objs/registry.
 

@@ -40,6 +40,35 @@ for my $kind (kinds()) {
         qr/does not support parameter "backup"/,
         "$kind: a static backup keeps nginx's restrictions";
 
+    my $watch = 'registry_watch main /api;';
+
+    my %lines = (
+        'registry_outliers latency=2.5 eject=1m max_ejected=100%;' =>
+            qr/^accepted$/,
+        'registry_outliers status=429,500-504;' =>
+            $kind eq 'http' ? qr/^accepted$/ : qr/"status=429.*stream has/,
+        'registry_outliers status=600;'       => qr/parameter "status=600"/,
+        'registry_outliers latency=1;'        => qr/factor from 1.5 to 1000/,
+        'registry_outliers eject=0;'          => qr/time from 100ms to 1h/,
+        'registry_outliers max_ejected=50;'   => qr/from 1% to 100%/,
+        'registry_outliers max_ejected=;'     => qr/from 1% to 100%/,
+        'registry_outliers; registry_outliers;' => qr/is duplicate/,
+        'least_time last_byte inflight;'      => qr/^accepted$/,
+        'least_time soon;'                    => qr/invalid value "soon"/,
+        'least_time last_byte all;'           => qr/invalid parameter "all"/,
+    );
+
+    like check($kind, "$watch $_"), $lines{$_}, "$kind: $_"
+        for sort keys %lines;
+
+    like check($kind, 'server 127.0.0.1:1; registry_outliers;'),
+        qr/"registry_outliers" needs "registry_watch"/,
+        "$kind: registry_outliers without a watch";
+
+    like check($kind, 'server 127.0.0.1:1; least_time last_byte;'),
+        nginx_since('1.31.0') ? qr/^accepted$/ : qr/"least_time" needs/,
+        "$kind: least_time without a watch";
+
 SKIP: {
         skip '"resolve" needs nginx 1.27.3', 1 if !nginx_since('1.27.3');
 

@@ -19,6 +19,11 @@ typedef struct {
     volatile time_t             failed;
     volatile time_t             checked;
     volatile ngx_msec_t         recovered;
+
+    /* for "least_time": moving averages, and when they last had a sample */
+    volatile uint32_t           time;       /* microseconds; 0 if unknown */
+    volatile uint32_t           errors;
+    volatile ngx_msec_t         timed;
 } ngx_registry_peer_state_t;
 
 
@@ -27,6 +32,10 @@ typedef struct {
 typedef struct {
     uint64_t                    tried;      /* the pick that must avoid it */
     ngx_registry_peer_state_t  *state;
+
+    /* if not NULL or 0, the time until which it is a last resort */
+    ngx_atomic_t               *bar;
+
     ngx_uint_t                  max_fails;
     ngx_uint_t                  max_conns;
     time_t                      fail_timeout;
@@ -40,6 +49,10 @@ typedef struct {
     ngx_uint_t                  penalty;    /* what failures took off it */
     ngx_msec_t                  slow_start;
     ngx_msec_t                  since;
+
+    /* for "least_time": turns lost in a row, and when it was given one */
+    ngx_uint_t                  lost;
+    ngx_msec_t                  probed;
 
     uint64_t                    id;         /* a hash of its address */
 
@@ -56,6 +69,7 @@ typedef struct {
     uint64_t                    id;
     time_t                      now;
     ngx_str_t                  *key;
+    ngx_uint_t                  last_resort;  /* unsigned  last_resort:1; */
 } ngx_registry_pick_t;
 
 
@@ -84,7 +98,18 @@ ngx_registry_candidate_failed(ngx_registry_candidate_t *candidate,
 }
 
 
-/* whether failures, connections and earlier attempts allow it */
+static ngx_inline ngx_uint_t
+ngx_registry_candidate_barred(ngx_registry_candidate_t *candidate)
+{
+    ngx_msec_t  until;
+
+    until = candidate->bar ? *candidate->bar : 0;
+
+    return until && (ngx_msec_int_t) (until - ngx_current_msec) > 0;
+}
+
+
+/* whether failures, a bar, connections and earlier attempts allow it */
 
 static ngx_inline ngx_uint_t
 ngx_registry_candidate_available(ngx_registry_candidate_t *candidate,
@@ -95,6 +120,10 @@ ngx_registry_candidate_available(ngx_registry_candidate_t *candidate,
     }
 
     if (ngx_registry_candidate_failed(candidate, pick)) {
+        return 0;
+    }
+
+    if (ngx_registry_candidate_barred(candidate) && !pick->last_resort) {
         return 0;
     }
 

@@ -124,10 +124,10 @@ ngx_registry_probe_http_status(ngx_registry_probe_t *probe)
         status = (ngx_strncmp(head, "HTTP/1.", 7) == 0 && head[8] == ' ')
                  ? ngx_atoi(head + 9, 3) : NGX_ERROR;
 
-        if (status >= 200 && status < NGX_REGISTRY_CHECK_STATUSES) {
+        if (status >= 200 && status < NGX_REGISTRY_STATUSES) {
             http->status = status;
 
-            if (!(probe->check->statuses[status / 8] & (1 << (status % 8)))) {
+            if (!ngx_registry_status_in(probe->check->statuses, status)) {
                 ngx_registry_probe_decide(probe, NGX_DECLINED, 0, "status %i",
                                           status);
 

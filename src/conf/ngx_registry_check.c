@@ -279,31 +279,9 @@ ngx_registry_check_statuses(ngx_conf_t *cf, void *conf, void *field,
 {
     ngx_registry_check_t *check = conf;
 
-    u_char     *p, *end, *dash, *last;
-    ngx_int_t   low, high;
-
-    last = value->data + value->len;
-
-    for (p = value->data; p <= last; p = end + 1) {
-        end = ngx_strlchr(p, last, ',');
-        end = end ? end : last;
-        dash = ngx_strlchr(p, end, '-');
-
-        low = ngx_atoi(p, (dash ? dash : end) - p);
-        high = dash ? ngx_atoi(dash + 1, end - dash - 1) : low;
-
-        if (low < 200 || high < low || high >= NGX_REGISTRY_CHECK_STATUSES) {
-            return "it must be statuses or ranges from 200 to 599";
-        }
-
-        for ( /* void */ ; low <= high; low++) {
-            check->statuses[low / 8] |= 1 << (low % 8);
-        }
-    }
-
     check->has_status = 1;
 
-    return NULL;
+    return ngx_registry_param_statuses(cf, conf, check->statuses, value);
 }
 
 

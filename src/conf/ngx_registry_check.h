@@ -8,11 +8,9 @@
 #define _NGX_REGISTRY_CHECK_H_INCLUDED_
 
 
-#include <conf/ngx_registry.h>
+#include <conf/ngx_registry_params.h>
 #include <mirror/ngx_registry_mirror.h>
 
-
-#define NGX_REGISTRY_CHECK_STATUSES  600
 
 #define NGX_REGISTRY_CHECK_TCP       0
 #define NGX_REGISTRY_CHECK_UDP       1
@@ -51,7 +49,7 @@ struct ngx_registry_check_s {
     in_port_t                port;
 
     /* a bit for each status that passes */
-    u_char                   statuses[NGX_REGISTRY_CHECK_STATUSES / 8];
+    u_char                   statuses[NGX_REGISTRY_STATUSES / 8];
 
     unsigned                 stream:1;
     unsigned                 ssl:1;

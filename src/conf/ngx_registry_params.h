@@ -33,6 +33,14 @@ typedef struct {
 #define ngx_registry_null_param  { ngx_null_string, NULL, 0, 0 }
 
 
+/* a set of HTTP statuses has this many bits */
+#define NGX_REGISTRY_STATUSES  600
+
+#define ngx_registry_status_in(set, status)                                   \
+    ((status) < NGX_REGISTRY_STATUSES                                         \
+     && ((set)[(status) / 8] & (1 << ((status) % 8))))
+
+
 /*
  * Reads cf->args from "first" on, and logs the first fault.  The table has up
  * to 64 parameters; "hint", or NULL, is said about any other.
@@ -46,6 +54,10 @@ const char *ngx_registry_param_port(ngx_conf_t *cf, void *conf, void *field,
 
 /* for an ngx_uint_t, in hundredths */
 const char *ngx_registry_param_weight(ngx_conf_t *cf, void *conf, void *field,
+    ngx_str_t *value);
+
+/* adds to a set of statuses */
+const char *ngx_registry_param_statuses(ngx_conf_t *cf, void *conf, void *field,
     ngx_str_t *value);
 
 

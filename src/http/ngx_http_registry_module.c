@@ -10,14 +10,16 @@
 
 #include <announce/ngx_registry_announce.h>
 #include <conf/ngx_registry_check.h>
+#include <http/ngx_http_registry_progress.h>
 #include <module/ngx_registry_module.h>
-#include <upstream/ngx_registry_peer.h>
 
 
 typedef struct {
-    ngx_registry_balancer_t     *balancer;
-    ngx_registry_subset_conf_t  *subset;
-    ngx_registry_watch_t        *rules;
+    ngx_registry_balancer_t         *balancer;
+    ngx_registry_subset_conf_t      *subset;
+    ngx_registry_watch_t            *rules;
+    ngx_registry_outlier_conf_t     *outliers;
+    ngx_registry_least_time_conf_t   least_time;
 } ngx_http_registry_srv_conf_t;
 
 
@@ -49,6 +51,10 @@ static char *ngx_http_registry_watch(ngx_conf_t *cf, ngx_command_t *cmd,
 static char *ngx_http_registry_rules(ngx_conf_t *cf, ngx_command_t *cmd,
     void *conf);
 static char *ngx_http_registry_subset(ngx_conf_t *cf, ngx_command_t *cmd,
+    void *conf);
+static char *ngx_http_registry_outliers(ngx_conf_t *cf, ngx_command_t *cmd,
+    void *conf);
+static char *ngx_http_registry_least_time(ngx_conf_t *cf, ngx_command_t *cmd,
     void *conf);
 static char *ngx_http_registry_check(ngx_conf_t *cf, ngx_command_t *cmd,
     void *conf);
@@ -88,6 +94,20 @@ static ngx_command_t  ngx_http_registry_commands[] = {
     { ngx_string("registry_subset"),
       NGX_HTTP_UPS_CONF|NGX_CONF_TAKE23,
       ngx_http_registry_subset,
+      NGX_HTTP_SRV_CONF_OFFSET,
+      0,
+      NULL },
+
+    { ngx_string("registry_outliers"),
+      NGX_HTTP_UPS_CONF|NGX_CONF_ANY,
+      ngx_http_registry_outliers,
+      NGX_HTTP_SRV_CONF_OFFSET,
+      0,
+      NULL },
+
+    { ngx_string("least_time"),
+      NGX_HTTP_UPS_CONF|NGX_CONF_TAKE12,
+      ngx_http_registry_least_time,
       NGX_HTTP_SRV_CONF_OFFSET,
       0,
       NULL },
@@ -283,6 +303,10 @@ ngx_http_registry_free_peer(ngx_peer_connection_t *pc, void *data,
                                     u->state->header_time);
     }
 
+    if (rq->flight) {
+        ngx_registry_flight_end(rq, state);
+    }
+
     if (rq->balancer->native.keepalive && u->keepalive && u->request_body_sent
         && !(state & NGX_PEER_FAILED))
     {
@@ -462,6 +486,32 @@ ngx_http_registry_subset(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
 
 
 static char *
+ngx_http_registry_outliers(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
+{
+    ngx_http_registry_srv_conf_t  *rscf = conf;
+
+    return ngx_registry_outlier_add(cf, &rscf->outliers, 0);
+}
+
+
+static char *
+ngx_http_registry_least_time(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
+{
+    ngx_http_registry_srv_conf_t  *rscf = conf;
+
+    ngx_uint_t                     redefined;
+    ngx_http_upstream_srv_conf_t  *us;
+
+    us = ngx_http_conf_get_module_srv_conf(cf, ngx_http_upstream_module);
+
+    redefined = (us->peer.init_upstream != NULL);
+    us->peer.init_upstream = ngx_http_upstream_init_round_robin;
+
+    return ngx_registry_native_least_time(cf, &rscf->least_time, 0, redefined);
+}
+
+
+static char *
 ngx_http_registry_check(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
 {
     ngx_http_upstream_srv_conf_t  *us;
@@ -527,6 +577,21 @@ ngx_http_registry_init(ngx_conf_t *cf)
             return NGX_ERROR;
         }
 
+        if (rscf->outliers
+            && ngx_registry_outlier_bind(cf, rscf->outliers, rscf->balancer)
+               != NGX_OK)
+        {
+            return NGX_ERROR;
+        }
+
+        if (rscf->least_time.place
+            && ngx_registry_balancer_bind_least_time(cf, &rscf->least_time,
+                                                     rscf->balancer)
+               != NGX_OK)
+        {
+            return NGX_ERROR;
+        }
+
         if (rscf->balancer
             && ngx_http_registry_init_upstream(cf, us[i], rscf->balancer)
                != NGX_OK)
@@ -548,6 +613,7 @@ ngx_http_registry_init_upstream(ngx_conf_t *cf,
     ngx_http_upstream_server_t  *servers;
 
     init = (ngx_registry_init_pt) us->peer.init;
+    b->read_progress = ngx_http_registry_read_progress;
 
 #if (NGX_HTTP_UPSTREAM_ZONE)
     shared = (us->shm_zone != NULL);

@@ -5,7 +5,7 @@
 
 
 #include <status/ngx_registry_report.h>
-#include <upstream/ngx_registry_peer.h>
+#include <upstream/ngx_registry_outlier.h>
 
 
 /* the parts of the JSON that tell what the workers do */
@@ -47,6 +47,8 @@ void
 ngx_registry_report_verdict(ngx_registry_report_t *rp,
     ngx_registry_verdict_t *verdict)
 {
+    ngx_registry_ejection_t  e;
+
     if (verdict->why == NGX_REGISTRY_WHY_NONE) {
         ngx_registry_report_literal(rp, ", \"serving\": true, \"why\": null");
 
@@ -54,6 +56,16 @@ ngx_registry_report_verdict(ngx_registry_report_t *rp,
         ngx_registry_report_printf(rp, ", \"serving\": false, "
                                    "\"why\": \"%V\"",
                                    &ngx_registry_why_names[verdict->why]);
+    }
+
+    if (ngx_registry_outlier_ejected(verdict->ejected, &e)) {
+        ngx_registry_report_printf(rp, ", \"ejection\": {\"cause\": \"%*s\", "
+                                   "\"seconds_left\": %M, \"times\": %ui}",
+                                   e.cause_len, e.cause, (e.left + 999) / 1000,
+                                   e.times);
+
+    } else {
+        ngx_registry_report_literal(rp, ", \"ejection\": null");
     }
 
     if (verdict->failed_in) {

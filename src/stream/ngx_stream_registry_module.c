@@ -11,13 +11,15 @@
 #include <announce/ngx_registry_announce.h>
 #include <conf/ngx_registry_check.h>
 #include <module/ngx_registry_module.h>
-#include <upstream/ngx_registry_peer.h>
+#include <upstream/ngx_registry_flight.h>
 
 
 typedef struct {
-    ngx_registry_balancer_t     *balancer;
-    ngx_registry_subset_conf_t  *subset;
-    ngx_registry_watch_t        *rules;
+    ngx_registry_balancer_t         *balancer;
+    ngx_registry_subset_conf_t      *subset;
+    ngx_registry_watch_t            *rules;
+    ngx_registry_outlier_conf_t     *outliers;
+    ngx_registry_least_time_conf_t   least_time;
 } ngx_stream_registry_srv_conf_t;
 
 
@@ -29,6 +31,8 @@ static void ngx_stream_registry_notify_peer(ngx_peer_connection_t *pc,
     void *data, ngx_uint_t type);
 static void ngx_stream_registry_free_peer(ngx_peer_connection_t *pc, void *data,
     ngx_uint_t state);
+static void ngx_stream_registry_read_progress(ngx_registry_request_t *rq,
+    ngx_uint_t state, ngx_registry_observed_t *progress);
 
 static ngx_registry_request_t *ngx_stream_registry_request(
     ngx_stream_session_t *s);
@@ -50,6 +54,10 @@ static char *ngx_stream_registry_rules(ngx_conf_t *cf, ngx_command_t *cmd,
     void *conf);
 static char *ngx_stream_registry_subset(ngx_conf_t *cf, ngx_command_t *cmd,
     void *conf);
+static char *ngx_stream_registry_outliers(ngx_conf_t *cf, ngx_command_t *cmd,
+    void *conf);
+static char *ngx_stream_registry_least_time(ngx_conf_t *cf, ngx_command_t *cmd,
+    void *conf);
 static char *ngx_stream_registry_check(ngx_conf_t *cf, ngx_command_t *cmd,
     void *conf);
 static ngx_int_t ngx_stream_registry_add_placeholder(ngx_array_t *servers);
@@ -60,6 +68,12 @@ static ngx_int_t ngx_stream_registry_add_static(ngx_conf_t *cf,
     ngx_registry_balancer_t *b, ngx_stream_upstream_server_t *server);
 static ngx_int_t ngx_stream_registry_rehearse(ngx_conf_t *cf,
     ngx_registry_rehearsal_t *rehearsal);
+
+
+/* nginx takes the end of the stream for a first byte */
+
+#define ngx_stream_registry_first_byte(u)                                     \
+    ((u)->received ? (u)->state->first_byte_time : NGX_REGISTRY_NO_TIME)
 
 
 static ngx_command_t  ngx_stream_registry_commands[] = {
@@ -88,6 +102,20 @@ static ngx_command_t  ngx_stream_registry_commands[] = {
     { ngx_string("registry_subset"),
       NGX_STREAM_UPS_CONF|NGX_CONF_TAKE23,
       ngx_stream_registry_subset,
+      NGX_STREAM_SRV_CONF_OFFSET,
+      0,
+      NULL },
+
+    { ngx_string("registry_outliers"),
+      NGX_STREAM_UPS_CONF|NGX_CONF_ANY,
+      ngx_stream_registry_outliers,
+      NGX_STREAM_SRV_CONF_OFFSET,
+      0,
+      NULL },
+
+    { ngx_string("least_time"),
+      NGX_STREAM_UPS_CONF|NGX_CONF_TAKE12,
+      ngx_stream_registry_least_time,
       NGX_STREAM_SRV_CONF_OFFSET,
       0,
       NULL },
@@ -248,13 +276,51 @@ ngx_stream_registry_free_peer(ngx_peer_connection_t *pc, void *data,
     ngx_stream_upstream_t  *u;
 
     u = ngx_registry_container(pc, ngx_stream_upstream_t, peer);
-    time = u->state->first_byte_time;
+    time = ngx_stream_registry_first_byte(u);
 
-    if (time != (ngx_msec_t) -1 && rq->peer->counts) {
+    if (time != NGX_REGISTRY_NO_TIME && rq->peer->counts) {
         ngx_registry_stats_answered(rq->peer->counts, 0, time);
     }
 
+    if (rq->flight) {
+        ngx_registry_flight_end(rq, state);
+    }
+
     ngx_registry_request_free(pc, rq, state);
+}
+
+
+static void
+ngx_stream_registry_read_progress(ngx_registry_request_t *rq, ngx_uint_t state,
+    ngx_registry_observed_t *progress)
+{
+    ngx_connection_t       *c, *pc;
+    ngx_stream_session_t   *s;
+    ngx_stream_upstream_t  *u;
+
+    c = rq->data;
+    s = c->data;
+    u = s->upstream;
+    pc = u->peer.connection;
+
+    progress->connect = u->state->connect_time;
+    progress->first_byte = ngx_stream_registry_first_byte(u);
+    progress->failed = ((state & NGX_PEER_FAILED) != 0);
+
+    if (progress->connect == NGX_REGISTRY_NO_TIME || pc == NULL) {
+        return;
+    }
+
+    progress->works = 1;
+    progress->idle = (s->received == 0 && pc->type == SOCK_STREAM);
+
+    /* the peer has hung up first, and without a word */
+
+    if (progress->first_byte == NGX_REGISTRY_NO_TIME && pc->type == SOCK_STREAM
+        && pc->read->eof && !c->read->eof && !c->error)
+    {
+        progress->failed = 1;
+    }
 }
 
 
@@ -431,6 +497,32 @@ ngx_stream_registry_subset(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
 
 
 static char *
+ngx_stream_registry_outliers(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
+{
+    ngx_stream_registry_srv_conf_t  *rscf = conf;
+
+    return ngx_registry_outlier_add(cf, &rscf->outliers, 1);
+}
+
+
+static char *
+ngx_stream_registry_least_time(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
+{
+    ngx_stream_registry_srv_conf_t  *rscf = conf;
+
+    ngx_uint_t                       redefined;
+    ngx_stream_upstream_srv_conf_t  *us;
+
+    us = ngx_stream_conf_get_module_srv_conf(cf, ngx_stream_upstream_module);
+
+    redefined = (us->peer.init_upstream != NULL);
+    us->peer.init_upstream = ngx_stream_upstream_init_round_robin;
+
+    return ngx_registry_native_least_time(cf, &rscf->least_time, 1, redefined);
+}
+
+
+static char *
 ngx_stream_registry_check(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
 {
     ngx_stream_upstream_srv_conf_t  *us;
@@ -497,6 +589,21 @@ ngx_stream_registry_init(ngx_conf_t *cf)
             return NGX_ERROR;
         }
 
+        if (rscf->outliers
+            && ngx_registry_outlier_bind(cf, rscf->outliers, rscf->balancer)
+               != NGX_OK)
+        {
+            return NGX_ERROR;
+        }
+
+        if (rscf->least_time.place
+            && ngx_registry_balancer_bind_least_time(cf, &rscf->least_time,
+                                                     rscf->balancer)
+               != NGX_OK)
+        {
+            return NGX_ERROR;
+        }
+
         if (rscf->balancer
             && ngx_stream_registry_init_upstream(cf, us[i], rscf->balancer)
                != NGX_OK)
@@ -518,6 +625,7 @@ ngx_stream_registry_init_upstream(ngx_conf_t *cf,
     ngx_stream_upstream_server_t  *servers;
 
     init = (ngx_registry_init_pt) us->peer.init;
+    b->read_progress = ngx_stream_registry_read_progress;
 
 #if (NGX_STREAM_UPSTREAM_ZONE)
     shared = (us->shm_zone != NULL);

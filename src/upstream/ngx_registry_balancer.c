@@ -4,6 +4,8 @@
  */
 
 
+#include <balance/ngx_registry_least_time.h>
+#include <upstream/ngx_registry_flight.h>
 #include <upstream/ngx_registry_service.h>
 #include <upstream/ngx_registry_vanished.h>
 
@@ -65,6 +67,23 @@ ngx_registry_balancer_bind_rules(ngx_conf_t *cf, ngx_registry_watch_t *rules,
 
 
 ngx_int_t
+ngx_registry_balancer_bind_least_time(ngx_conf_t *cf,
+    ngx_registry_least_time_conf_t *conf, ngx_registry_balancer_t *b)
+{
+    if (b == NULL) {
+        return ngx_registry_conf_error(cf->log, conf->place,
+                                       "\"least_time\" needs "
+                                       "\"registry_watch\" in its upstream, as "
+                                       "this nginx has none of its own");
+    }
+
+    b->native.least_time = *conf;
+
+    return NGX_OK;
+}
+
+
+ngx_int_t
 ngx_registry_balancer_init(ngx_conf_t *cf, ngx_registry_balancer_t *b,
     ngx_uint_t shared)
 {
@@ -99,7 +118,10 @@ ngx_registry_balancer_init(ngx_conf_t *cf, ngx_registry_balancer_t *b,
     }
 
     b->shared = shared;
+    b->observes = (b->outliers
+                   || b->native.method == &ngx_registry_least_time_method);
 
+    ngx_queue_init(&b->flights);
     ngx_queue_init(&b->unplaced);
     ngx_queue_init(&b->backlog);
     ngx_queue_init(&b->last_tries);
@@ -218,6 +240,10 @@ ngx_registry_balancer_tick(ngx_event_t *ev)
 
         if (b->cursors && !b->resume.posted) {
             ngx_registry_sync(b);
+        }
+
+        if (b->cursors && b->observes) {
+            ngx_registry_flight_tick(b);
         }
     }
 

@@ -30,6 +30,16 @@ typedef struct ngx_registry_worker_member_s  ngx_registry_worker_member_t;
 typedef struct ngx_registry_peer_s           ngx_registry_peer_t;
 typedef struct ngx_registry_service_s        ngx_registry_service_t;
 typedef struct ngx_registry_attempt_s        ngx_registry_attempt_t;
+typedef struct ngx_registry_request_s        ngx_registry_request_t;
+typedef struct ngx_registry_flight_s         ngx_registry_flight_t;
+typedef struct ngx_registry_observed_s       ngx_registry_observed_t;
+typedef struct ngx_registry_standing_s       ngx_registry_standing_t;
+typedef struct ngx_registry_outlier_conf_s   ngx_registry_outlier_conf_t;
+
+
+/* the progress is zeroed; the state is that for pc->free(), or 0 before it */
+typedef void (*ngx_registry_read_progress_pt)(ngx_registry_request_t *rq,
+    ngx_uint_t state, ngx_registry_observed_t *progress);
 
 
 /* a peer stands in a subset for each combination of the lines */
@@ -59,6 +69,7 @@ typedef struct {
     ngx_shm_zone_t                *vanished;   /* NULL without "select" */
     void                          *select;     /* a complex value */
     ngx_registry_subset_conf_t    *subset;     /* NULL if there is none */
+    ngx_registry_outlier_conf_t   *outliers;   /* NULL if there is none */
     ngx_uint_t                     prefer_min; /* the greatest of the watches */
 
     ngx_array_t                    statics;    /* ngx_registry_peer_t * */
@@ -89,9 +100,14 @@ typedef struct {
     /* http requests that had nobody left to try when they chose */
     ngx_queue_t                    last_tries;
 
+    /* attempts that may tell something before they end */
+    ngx_queue_t                    flights;
+    ngx_registry_read_progress_pt  read_progress;
+
     uint64_t                       picks;
 
     unsigned                       shared:1;   /* "zone" */
+    unsigned                       observes:1; /* how attempts fare */
     unsigned                       prefers:1;
     unsigned                       grades:1;   /* a watch has two "prefer" */
     unsigned                       leader:1;
@@ -126,7 +142,7 @@ struct ngx_registry_attempt_s {
 
 /* a request or a session; the adapter sets the last four fields */
 
-typedef struct {
+struct ngx_registry_request_s {
     ngx_registry_balancer_t       *balancer;
     ngx_peer_connection_t         *pc;
     ngx_pool_t                    *pool;
@@ -136,6 +152,7 @@ typedef struct {
     ngx_registry_worker_member_t  *member;
     ngx_registry_attempt_t        *tried;
     ngx_registry_attempt_t         first;
+    ngx_registry_flight_t         *flight;     /* if the balancer observes */
 
     ngx_uint_t                     attempts;
     ngx_uint_t                     max_attempts;
@@ -159,7 +176,7 @@ typedef struct {
     ngx_str_t                      service_name;
     ngx_str_t                     *values;     /* of "registry_subset" */
     void                          *data;       /* in stream, the connection */
-} ngx_registry_request_t;
+};
 
 
 typedef enum {
@@ -187,6 +204,8 @@ void *ngx_registry_subset_add(ngx_conf_t *cf, ngx_registry_subset_conf_t **conf,
 /* once all is read; b is NULL in an upstream without a watch */
 ngx_int_t ngx_registry_subset_bind(ngx_conf_t *cf,
     ngx_registry_subset_conf_t *conf, ngx_registry_balancer_t *b);
+ngx_int_t ngx_registry_balancer_bind_least_time(ngx_conf_t *cf,
+    ngx_registry_least_time_conf_t *conf, ngx_registry_balancer_t *b);
 
 /* likewise, for what ngx_registry_add_rules() has read */
 ngx_int_t ngx_registry_balancer_bind_rules(ngx_conf_t *cf,

@@ -4,6 +4,7 @@
  */
 
 
+#include <balance/ngx_registry_least_time.h>
 #include <upstream/ngx_registry_native.h>
 
 
@@ -44,6 +45,14 @@ typedef struct {
 } ngx_registry_native_random_t;
 
 
+/* the modes of http lack the first of stream, "connect" */
+
+typedef struct {
+    ngx_uint_t                         mode;
+    ngx_uint_t                         inflight;
+} ngx_registry_native_least_time_t;
+
+
 typedef struct {
     ngx_conf_t                         cf;         /* with a pool of its own */
     const ngx_registry_subsystem_t    *subsystem;
@@ -77,6 +86,8 @@ static ngx_int_t ngx_registry_native_random(ngx_registry_native_ctx_t *ctx,
     ngx_registry_rehearsal_t *rehearsal);
 static ngx_int_t ngx_registry_native_hash(ngx_registry_native_ctx_t *ctx,
     ngx_registry_rehearsal_t *rehearsal);
+static ngx_int_t ngx_registry_native_times(ngx_registry_native_ctx_t *ctx,
+    ngx_registry_rehearsal_t *rehearsal);
 static ngx_int_t ngx_registry_native_rehearse(ngx_registry_native_ctx_t *ctx,
     char *const *args, ngx_registry_rehearsal_t *rehearsal);
 static ngx_module_t *ngx_registry_native_module(ngx_registry_native_ctx_t *ctx,
@@ -108,6 +119,9 @@ static const ngx_registry_native_method_t  ngx_registry_native_methods[] = {
 
     { &ngx_registry_consistent_hash_method, ngx_registry_native_hash,
       { "hash", ngx_registry_native_key, "consistent" } },
+
+    { &ngx_registry_least_time_method, ngx_registry_native_times,
+      { "least_time", "last_byte", "inflight" } },
 
     { NULL, NULL, { NULL, NULL, NULL } }
 };
@@ -175,6 +189,62 @@ ngx_registry_native_apply(ngx_conf_t *cf, ngx_registry_rehearsal_t *rehearsal,
 
     return (cmd->set(cf, cmd, rehearsal->conf) == NGX_CONF_OK) ? NGX_OK
                                                                : NGX_ERROR;
+}
+
+
+char *
+ngx_registry_native_least_time(ngx_conf_t *cf,
+    ngx_registry_least_time_conf_t *conf, ngx_uint_t stream,
+    ngx_uint_t redefined)
+{
+    u_char     *mode;
+    ngx_str_t  *value;
+
+    value = cf->args->elts;
+    mode = value[1].data;
+
+    if (redefined) {
+        ngx_conf_log_error(NGX_LOG_WARN, cf, 0,
+                           "load balancing method redefined");
+    }
+
+    if (stream && ngx_strcasecmp(mode, (u_char *) "connect") == 0) {
+        conf->until = NGX_REGISTRY_UNTIL_CONNECT;
+
+    } else if (ngx_strcasecmp(mode, (u_char *) (stream ? "first_byte"
+                                                       : "header"))
+               == 0)
+    {
+        conf->until = NGX_REGISTRY_UNTIL_FIRST_BYTE;
+
+    } else if (ngx_strcasecmp(mode, (u_char *) "last_byte") == 0) {
+        conf->until = NGX_REGISTRY_UNTIL_LAST_BYTE;
+
+    } else {
+        ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
+                           "invalid value \"%V\", it must be %s or "
+                           "\"last_byte\"", &value[1],
+                           stream ? "\"connect\", \"first_byte\""
+                                  : "\"header\"");
+        return NGX_CONF_ERROR;
+    }
+
+    conf->inflight = (cf->args->nelts == 3);
+
+    if (conf->inflight && ngx_strcmp(value[2].data, "inflight") != 0) {
+        ngx_conf_log_error(NGX_LOG_EMERG, cf, 0, "invalid parameter \"%V\"",
+                           &value[2]);
+        return NGX_CONF_ERROR;
+    }
+
+    conf->place = ngx_palloc(cf->pool, sizeof(ngx_registry_place_t));
+    if (conf->place == NULL) {
+        return NGX_CONF_ERROR;
+    }
+
+    ngx_registry_set_place(cf, conf->place);
+
+    return NGX_CONF_OK;
 }
 
 
@@ -307,7 +377,9 @@ ngx_registry_native_method(ngx_registry_native_ctx_t *ctx,
     const ngx_registry_native_method_t  *method;
 
     if (init == ctx->subsystem->round_robin) {
-        ctx->native->method = &ngx_registry_round_robin_method;
+        ctx->native->method = ctx->native->least_time.place
+                              ? &ngx_registry_least_time_method
+                              : &ngx_registry_round_robin_method;
         return NGX_OK;
     }
 
@@ -383,6 +455,32 @@ ngx_registry_native_hash(ngx_registry_native_ctx_t *ctx,
 
     conf = ctx->srv_conf[rehearsal->module->ctx_index];
     ctx->native->key = conf + offset;
+
+    return NGX_OK;
+}
+
+
+static ngx_int_t
+ngx_registry_native_times(ngx_registry_native_ctx_t *ctx,
+    ngx_registry_rehearsal_t *rehearsal)
+{
+    ngx_uint_t                         first;
+    ngx_registry_native_least_time_t  *conf;
+
+    first = ctx->upstream->stream ? NGX_REGISTRY_UNTIL_CONNECT
+                                  : NGX_REGISTRY_UNTIL_FIRST_BYTE;
+    conf = rehearsal->conf;
+
+    if (first + conf->mode != NGX_REGISTRY_UNTIL_LAST_BYTE
+        || conf->inflight != 1)
+    {
+        return ngx_registry_native_unknown(ctx, "least_time");
+    }
+
+    conf = ctx->srv_conf[rehearsal->module->ctx_index];
+
+    ctx->native->least_time.until = first + conf->mode;
+    ctx->native->least_time.inflight = conf->inflight;
 
     return NGX_OK;
 }

@@ -49,11 +49,28 @@
 #define NGX_REGISTRY_NATIVE_DRAIN  8
 
 
+typedef enum {
+    NGX_REGISTRY_UNTIL_CONNECT = 0,
+    NGX_REGISTRY_UNTIL_FIRST_BYTE,
+    NGX_REGISTRY_UNTIL_LAST_BYTE
+} ngx_registry_until_e;
+
+
+typedef struct {
+    ngx_registry_until_e           until;
+    ngx_uint_t                     inflight;   /* unsigned  inflight:1; */
+
+    /* of the line, if the module and not nginx has read it */
+    ngx_registry_place_t          *place;
+} ngx_registry_least_time_conf_t;
+
+
 /* what nginx's own directives ask of an upstream */
 
 typedef struct {
     const ngx_registry_method_t   *method;
     void                          *key;        /* a complex value, for "hash" */
+    ngx_registry_least_time_conf_t least_time;
 
     ngx_uint_t                     keepalive;  /* 0 is off */
     ngx_uint_t                     keepalive_requests;
@@ -99,6 +116,14 @@ ngx_int_t ngx_registry_native_read(ngx_conf_t *cf,
     const ngx_registry_subsystem_t *subsystem,
     ngx_registry_upstream_t *upstream, void **srv_conf,
     ngx_registry_init_pt *init, ngx_registry_native_t *native);
+
+/*
+ * "least_time", for an nginx that lacks it: one that has it finds its own
+ * first.  The line leaves round robin as nginx's method.
+ */
+char *ngx_registry_native_least_time(ngx_conf_t *cf,
+    ngx_registry_least_time_conf_t *conf, ngx_uint_t stream,
+    ngx_uint_t redefined);
 
 /* for rehearse(): creates the module's settings, and applies the directive */
 ngx_int_t ngx_registry_native_apply(ngx_conf_t *cf,

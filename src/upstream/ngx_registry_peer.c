@@ -4,6 +4,7 @@
  */
 
 
+#include <upstream/ngx_registry_outlier.h>
 #include <upstream/ngx_registry_service.h>
 #include <ngx_md5.h>
 
@@ -109,6 +110,10 @@ ngx_registry_peer_start(ngx_registry_balancer_t *b, ngx_registry_peer_t *peer,
 
     if (b->shared && peer->counts) {
         peer->candidate.state = &peer->counts->state;
+    }
+
+    if (b->outliers) {
+        ngx_registry_outlier_attach(b, peer);
     }
 
     return NGX_OK;

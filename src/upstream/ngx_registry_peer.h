@@ -94,6 +94,7 @@ struct ngx_registry_peer_s {
 
     ngx_registry_peer_state_t       own;
     ngx_registry_counts_t          *counts;     /* NULL if the zone was full */
+    ngx_registry_standing_t        *standing;   /* with "registry_outliers" */
     ngx_uint_t                      refs;
 
     struct sockaddr                *sockaddr;

@@ -4,6 +4,7 @@
  */
 
 
+#include <upstream/ngx_registry_flight.h>
 #include <upstream/ngx_registry_subset.h>
 
 
@@ -135,6 +136,11 @@ ngx_registry_request_get(ngx_peer_connection_t *pc, void *data)
 
     if (ngx_registry_request_pin(rq, peer, &pick) != NGX_OK) {
         ngx_registry_request_leave(peer);
+        return NGX_ERROR;
+    }
+
+    if (b->observes && ngx_registry_flight_begin(rq) != NGX_OK) {
+        ngx_registry_request_finish(rq);
         return NGX_ERROR;
     }
 
@@ -324,6 +330,7 @@ ngx_registry_request_choose(ngx_registry_request_t *rq,
     pick->id = ++rq->balancer->picks;
     pick->now = ngx_time();
     pick->key = &rq->key;
+    pick->last_resort = 0;
 
     if (rq->attempts == 0) {
         rq->first_tries = ngx_registry_request_scope(rq, service)->tries;
@@ -333,6 +340,12 @@ ngx_registry_request_choose(ngx_registry_request_t *rq,
 
     do {
         peer = ngx_registry_pick(rq, service, pick);
+
+        if (peer == NULL && rq->balancer->outliers && !pick->last_resort) {
+            pick->last_resort = 1;
+            peer = ngx_registry_pick(rq, service, pick);
+        }
+
     } while (peer && ngx_registry_request_enter(peer) != NGX_OK);
 
     return peer;
@@ -458,6 +471,10 @@ ngx_registry_request_finish(ngx_registry_request_t *rq)
 {
     ngx_registry_request_leave(rq->peer);
     rq->active = 0;
+
+    if (rq->flight) {
+        ngx_registry_flight_forget(rq);
+    }
 
     if (rq->queued) {
         ngx_queue_remove(&rq->queue);

@@ -193,6 +193,7 @@ ngx_registry_verdict_merge(ngx_registry_verdict_t *verdict,
     verdict->why = ngx_min(verdict->why, other->why);
     verdict->failed_in = ngx_max(verdict->failed_in, other->failed_in);
     verdict->fallback |= other->fallback;
+    verdict->ejected = other->ejected ? other->ejected : verdict->ejected;
 }
 
 
@@ -277,6 +278,8 @@ ngx_registry_view_judge(ngx_registry_view_t *view,
 
     c = &peer->candidate;
     counts = peer->counts;
+
+    verdict->ejected = (c->bar && *c->bar) ? peer->standing : NULL;
 
     if (c->down) {
         verdict->why = ngx_registry_view_out(peer);

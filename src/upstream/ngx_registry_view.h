@@ -38,6 +38,9 @@ typedef enum {
 typedef struct {
     ngx_registry_why_e        why;
 
+    /* of an address that is ejected or on trial, or NULL */
+    ngx_registry_standing_t  *ejected;
+
     /* in how many workers "max_fails" holds an address of it back */
     unsigned                  failed_in:16;
 

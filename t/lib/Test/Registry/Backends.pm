@@ -22,7 +22,7 @@ our @EXPORT_OK = qw(backends);
 my %LISTEN = (http => '', tls => 'ssl', grpc => 'http2', tcp => '',
     udp => 'udp');
 
-# Options: with (protocols besides http), hosts, ca, slow.
+# Options: with (protocols besides http), hosts, ca, slow, faults.
 sub backends ($count, %options) {
     state $last = 0x7f00_0001;
 
@@ -34,6 +34,7 @@ sub backends ($count, %options) {
         },
         slow  => $options{slow} // '200ms',
         ca    => $options{ca},
+        sick  => $options{faults},
         gate  => listen_on(free_port()),
         void  => listen_on(free_port()),
         held  => [],
@@ -85,12 +86,14 @@ sub _http ($self) {
     my $dir = $self->{nginx}->dir;
     my $listen = $self->_listen(qw(http tls grpc)) . $self->_tls;
     my ($gate, $void) = map { $_->sockport } $self->@{qw(gate void)};
+    my $faults = $self->{sick} ? $self->_faults : '';
 
     return <<~"END";
         map \$server_addr \$me {
             ~: [\$server_addr]:\$server_port;
             default \$server_addr:\$server_port;
         }
+        map \$arg_grpc \$grpc_status { "" 0; default \$arg_grpc; }
         log_format who \$me;
         access_log $dir/access.log who;
         keepalive_requests 1000000;
@@ -102,9 +105,10 @@ sub _http ($self) {
             add_header X-Host \$http_host always;
             add_header X-Server-Name \$ssl_server_name always;
             add_header X-Session-Reused \$ssl_session_reused always;
-            add_trailer grpc-status 0;
+            add_trailer grpc-status \$grpc_status;
             error_page 502 504 = \@late;
             if (-f $dir/fail-\$me) { return 503; }
+            $faults
             location / { return 200 "\$me\\n"; }
             location \@late { return 200 "\$me\\n"; }
             location ~ /close\$ { return 444; }
@@ -119,6 +123,25 @@ sub _http ($self) {
                 proxy_read_timeout $self->{slow};
             }
         }
+        END
+}
+
+# What fault() switches on.  Five digits of sixteen are about a third.
+sub _faults ($self) {
+    my $dir = $self->{nginx}->dir;
+    my $void = $self->{void}->sockport;
+
+    return <<~"END";
+        set \$luck '';
+        if (-f $dir/flaky-\$me) { set \$luck \$request_id; }
+        if (\$luck ~ ^[0-4]) { return 503; }
+        if (-f $dir/missing-\$me) { return 404; }
+        if (-f $dir/close-\$me) { return 444; }
+        if (-f $dir/grpc5-\$me) { set \$args grpc=5; }
+        if (-f $dir/grpc14-\$me) { set \$args grpc=14; }
+        if (-f $dir/slow-\$me) { rewrite ^ /slow last; }
+        if (-f $dir/hang-\$me) { rewrite ^ /hang last; }
+        location = /hang { proxy_pass http://127.0.0.1:$void; }
         END
 }
 
@@ -155,13 +178,17 @@ sub stop  ($self) { $self->{nginx}->stop('TERM'); return $self }
 sub crash ($self) { $self->{nginx}->crash;        return $self }
 
 sub fail ($self, @addresses) {
-    write_file($self->{nginx}->dir . "/fail-$_") for @addresses;
+    return $self->fault('fail', @addresses);
+}
+
+sub fault ($self, $fault, @addresses) {
+    write_file($self->{nginx}->dir . "/$fault-$_") for @addresses;
 
     return $self;
 }
 
 sub recover ($self, @addresses) {
-    unlink map { $self->{nginx}->dir . "/fail-$_" } @addresses;
+    unlink map { glob $self->{nginx}->dir . '/*-' . quotemeta } @addresses;
 
     return $self;
 }
