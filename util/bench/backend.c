@@ -5,11 +5,15 @@
 
 
 /*
- * Usage: backend PORT FILE
+ * Usage: backend PORT FILE [sick]
  *
  * Stands for any number of members: it listens on every loopback address and
  * answers with the four bytes of the one that was called.  It keeps its counts
  * in FILE.
+ *
+ * With "sick", members answer after 5 ms, but for four, by the last byte of
+ * their address: two take 300 ms and say so by the status 203, one answers 503
+ * at once, and one answers 503 to a third of its requests.
  */
 
 
@@ -24,11 +28,17 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 
 #define HEAD    "HTTP/1.1 200 OK\r\nContent-Length: 16\r\n\r\n"
 #define EVENTS  256
+#define FILES   4096
+
+#define SLOW(member)    ((member) == 3 || (member) == 12)
+#define BROKEN(member)  ((member) == 7)
+#define FLAKY(member)   ((member) == 16)
 
 
 typedef struct {
@@ -37,12 +47,26 @@ typedef struct {
 } counts_t;
 
 
+typedef struct {
+    int64_t          due;      /* in microseconds; 0 if nothing is owed */
+    const char      *status;
+    struct in_addr   called;
+} debt_t;
+
+
 static int listen_on_loopback(int port);
 static void admit(int poller, int listener);
 static void answer(int fd, struct in_addr called);
+static void defer(int fd, struct in_addr called);
+static int pay(void);
+static int64_t now(void);
+static void reply(int fd, const char *status, struct in_addr called);
 
 
 static counts_t  *counts;
+static int        sick;
+static debt_t     debts[FILES];
+static int        last_debtor;
 
 
 int
@@ -52,8 +76,10 @@ main(int argc, char **argv)
     struct in_addr      called;
     struct epoll_event  events[EVENTS] = { { .events = EPOLLIN } };
 
-    if (argc != 3) {
-        errx(2, "usage: backend PORT FILE");
+    sick = (argc == 4 && strcmp(argv[3], "sick") == 0);
+
+    if (argc != 3 + sick) {
+        errx(2, "usage: backend PORT FILE [sick]");
     }
 
     listener = listen_on_loopback((int) strtol(argv[1], NULL, 10));
@@ -75,7 +101,7 @@ main(int argc, char **argv)
     }
 
     for ( ;; ) {
-        n = epoll_wait(poller, events, EVENTS, -1);
+        n = epoll_wait(poller, events, EVENTS, sick ? pay() : -1);
 
         for (i = 0; i < n; i++) {
             fd = (int) (events[i].data.u64 & UINT32_MAX);
@@ -151,18 +177,104 @@ static void
 answer(int fd, struct in_addr called)
 {
     char  request[4096];
-    char  reply[] = HEAD "................";
 
     if (read(fd, request, sizeof(request)) <= 0) {
+        if (fd < FILES) {
+            debts[fd].due = 0;
+        }
+
         close(fd);
         return;
     }
 
-    memcpy(reply + sizeof(HEAD) - 1, &called, sizeof(called));
+    if (sick) {
+        defer(fd, called);
+
+    } else {
+        reply(fd, "200", called);
+    }
+}
+
+
+static void
+defer(int fd, struct in_addr called)
+{
+    uint32_t  member;
+
+    member = ntohl(called.s_addr) & 0xff;
+
+    if (BROKEN(member)) {
+        reply(fd, "503", called);
+        return;
+    }
+
+    if (fd >= FILES) {
+        errx(1, "too many connections");
+    }
+
+    debts[fd].due = now() + (SLOW(member) ? 300000 : 5000);
+    debts[fd].status = SLOW(member) ? "203" : "200";
+    debts[fd].called = called;
+
+    if (FLAKY(member) && random() % 3 == 0) {
+        debts[fd].status = "503";
+    }
+
+    if (fd > last_debtor) {
+        last_debtor = fd;
+    }
+}
+
+
+/* sends the replies that are due; returns the milliseconds until the next */
+
+static int
+pay(void)
+{
+    int      fd, next, left;
+    int64_t  time;
+
+    time = now();
+    next = -1;
+
+    for (fd = 0; fd <= last_debtor; fd++) {
+
+        if (debts[fd].due > time) {
+            left = (int) ((debts[fd].due - time + 999) / 1000);
+            next = (next == -1 || left < next) ? left : next;
+
+        } else if (debts[fd].due) {
+            debts[fd].due = 0;
+            reply(fd, debts[fd].status, debts[fd].called);
+        }
+    }
+
+    return next;
+}
+
+
+static int64_t
+now(void)
+{
+    struct timespec  ts;
+
+    clock_gettime(CLOCK_MONOTONIC, &ts);
+
+    return (int64_t) ts.tv_sec * 1000000 + ts.tv_nsec / 1000;
+}
+
+
+static void
+reply(int fd, const char *status, struct in_addr called)
+{
+    char  text[] = HEAD "................";
+
+    memcpy(text + sizeof("HTTP/1.1"), status, 3);
+    memcpy(text + sizeof(HEAD) - 1, &called, sizeof(called));
 
     counts->requests++;
 
-    if (send(fd, reply, sizeof(reply) - 1, MSG_NOSIGNAL) == -1) {
+    if (send(fd, text, sizeof(text) - 1, MSG_NOSIGNAL) == -1) {
         close(fd);
     }
 }

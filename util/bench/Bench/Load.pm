@@ -17,8 +17,8 @@ our @EXPORT_OK = qw(load);
 
 my $CLIENTS = 32;
 
-# Takes the proxy's port and pid, its members, how many paths to ask for, and
-# how nice to be.  Returns once each path was asked for.
+# Takes the proxy's port and pid, its members, how many paths to ask for, a
+# subset, and how nice to be.  Returns once each path was asked for.
 sub load (%fields) {
     my $self = bless {%fields}, __PACKAGE__;
     my $enough = $self->{members}->requests + $self->{paths};
@@ -26,7 +26,8 @@ sub load (%fields) {
     $self->{wrk} = spawn(
         qw(nice -n), $self->{nice} // 0,
         qw(wrk -t 1 -d 10m -s util/bench/keys.lua -c), $CLIENTS,
-        "http://127.0.0.1:$self->{port}/", '--', $self->{paths});
+        "http://127.0.0.1:$self->{port}/", '--', $self->{paths},
+        $self->{subset} // ());
 
     wait_until('the proxy is warm',
         sub { $self->{members}->requests >= $enough }, 120);

@@ -17,11 +17,12 @@ our @EXPORT_OK = qw(key members);
 
 my $FIRST = 0x7f10_0000;
 
-sub members () {
+# Takes "sick" for members that differ, as backend.c says.
+sub members (@kind) {
     my $self = bless { port => free_port(), file => temp_dir() . '/counts' },
         __PACKAGE__;
 
-    $self->{process} = spawn(built('backend'), $self->@{qw(port file)})
+    $self->{process} = spawn(built('backend'), $self->@{qw(port file)}, @kind)
         ->wait_ready('the backend listens', sub { -s $self->{file} });
 
     return $self;
@@ -69,6 +70,7 @@ sub servers ($self, @numbers) {
     return join '', map { 'server ' . $self->address($_) . ";\n" } @numbers;
 }
 
+sub port        ($self) { return $self->{port} }
 sub pid         ($self) { return $self->{process}->pid }
 sub requests    ($self) { return unpack 'Q', read_file($self->{file}) }
 sub connections ($self) { return unpack 'x8 Q', read_file($self->{file}) }

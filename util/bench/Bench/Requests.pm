@@ -10,10 +10,11 @@ use Time::HiRes qw(sleep);
 use Bench::Load qw(load);
 use Bench::Machine qw(isolate scaled);
 use Bench::Members qw(key members);
-use Bench::Proxy qw(await_members haproxy proxy upstreams);
+use Bench::Proxy qw(await_members haproxy metric proxy upstreams);
 use Bench::Registry qw(put registry);
 use Bench::Report qw(at_most figure growth ratio);
 use Test::Registry::Scope qw(scoped);
+use Test::Registry::Wait qw(wait_until);
 
 my ($ROUNDS, $SECONDS) = (15, 0.06);
 
@@ -76,6 +77,38 @@ sub _module ($method, $members, $size, $zone) {
         main => $registry->block);
 }
 
+# Half of the members are in the subset, and one in twenty is a canary.  The
+# checks go to another port, so that their connections are not counted.
+sub _everything ($method, $members, $size) {
+    my $checked = members()->port;
+
+    my $registry = registry()->write_all(
+        put('/rules/canary', 'version=v2 share=5%'),
+        map {
+            put(key('/api', $_), sprintf '%s pool=%s version=%s',
+                $members->address($_), $_ % 2 ? 'a' : 'b',
+                $_ % 20 ? 'v1' : 'v2')
+        } 1 .. $size);
+
+    my $nginx = proxy(main => $registry->block,
+        http => upstreams(api => <<~"END"));
+            registry_watch main /api;
+            registry_rules main /rules;
+            registry_subset pool \$http_x_pool;
+            registry_check port=$checked interval=10s timeout=10s;
+            registry_outliers;
+            least_time header;
+            zone api 32m;
+            END
+
+    wait_until('all members serve', sub {
+        sleep 0.5;
+        metric($nginx, 'upstream_serving') == $size;
+    }, 120);
+
+    return $nginx->port, $nginx->workers;
+}
+
 sub _load ($rival, $method, $size, @zone) {
     my $members = members();
     my ($port, $pid) = $rival->($method, $members, $size, @zone);
@@ -83,7 +116,7 @@ sub _load ($rival, $method, $size, @zone) {
     my $paths = sum map { $method->{paths} // _weight($method, $_) } 1 .. $size;
 
     return load(port => $port, pid => isolate($pid), members => $members,
-        paths => $paths);
+        paths => $paths, subset => $method->{subset});
 }
 
 # Returns the samples of each rival.
@@ -151,10 +184,28 @@ sub _compare ($method) {
     return;
 }
 
+sub _compare_everything () {
+    my $size = scaled(10_000);
+    my $title = "everything on, $size members";
+    my $method = { haproxy => 'leastconn', paths => 4, subset => 'a' };
+
+    my $samples = _race(
+        "$title: HAProxy" => _load(\&_haproxy, $method, $size),
+        "$title: module"  => _load(\&_everything, $method, $size),
+    );
+
+    at_most(1.1, "$title: module to HAProxy",
+        ratio($samples->@{ "$title: module", "$title: HAProxy" }), 'times');
+
+    return;
+}
+
 sub run () {
     for my $method (@METHODS) {
         scoped(sub { _compare($method) });
     }
+
+    scoped(\&_compare_everything);
 
     return;
 }
