@@ -188,7 +188,8 @@ ngx_registry_keepalive_reusable(ngx_registry_native_t *native,
 
     return !ngx_exiting && !ngx_terminate
            && c->requests < native->keepalive_requests
-           && ngx_current_msec - c->start_time <= native->keepalive_time
+           && !ngx_registry_native_old(c, native->keepalive_time)
+           && !ngx_registry_native_quic(c)
            && !(c->read->eof || c->read->error || c->read->timedout)
            && !(c->write->error || c->write->timedout);
 }

@@ -21,14 +21,16 @@
 typedef struct {
     ngx_uint_t                         max_cached;
     ngx_uint_t                         requests;
+#if (NGX_REGISTRY_NATIVE_VERSION >= 1019010)
     ngx_msec_t                         time;
+#endif
     ngx_msec_t                         timeout;
     ngx_queue_t                        queues[2];
-#if (nginx_version < 1029007)
+#if (NGX_REGISTRY_NATIVE_VERSION < 1029007)
     ngx_registry_init_pt               init_upstream;
 #endif
     ngx_registry_init_pt               init;
-#if (nginx_version >= 1029007)
+#if (NGX_REGISTRY_NATIVE_VERSION >= 1029007)
     ngx_uint_t                         local;
 #endif
 } ngx_registry_native_keepalive_t;
@@ -128,7 +130,7 @@ static const ngx_registry_native_method_t  ngx_registry_native_methods[] = {
 
 
 static char *const  ngx_registry_native_keepalive_args[] = {
-#if (nginx_version >= 1029007)
+#if (NGX_REGISTRY_NATIVE_VERSION >= 1029007)
     "keepalive", "7", "local"
 #else
     "keepalive", "7", NULL
@@ -269,7 +271,13 @@ ngx_registry_native_unwrap(ngx_registry_native_ctx_t *ctx,
     ngx_registry_native_keepalive_t  *keepalive;
 
     keepalive = ngx_registry_native_conf(ctx, "keepalive");
+
+#if (NGX_REGISTRY_NATIVE_VERSION >= 1029006)
     sticky = ngx_registry_native_conf(ctx, "sticky");
+#else
+    /* Angie's picks from round-robin's peers, and is refused as a method */
+    sticky = NULL;
+#endif
 
     if (keepalive && *init == ctx->keepalive) {
         *init = keepalive->init;
@@ -300,7 +308,7 @@ ngx_registry_native_keepalive(ngx_registry_native_ctx_t *ctx)
     ngx_int_t                         rc;
     ngx_registry_native_t            *native;
     ngx_registry_rehearsal_t          rehearsal;
-    ngx_registry_native_keepalive_t  *conf;
+    ngx_registry_native_keepalive_t  *conf, *defaults;
 
     rc = ngx_registry_native_rehearse(ctx, ngx_registry_native_keepalive_args,
                                       &rehearsal);
@@ -319,21 +327,24 @@ ngx_registry_native_keepalive(ngx_registry_native_ctx_t *ctx)
 
     native->keepalive = conf->max_cached;
 
-#if (nginx_version >= 1029007)
+#if (NGX_REGISTRY_NATIVE_VERSION >= 1029007)
     native->keepalive_local = (conf->local != 0);
 #endif
 
     /* nginx leaves these unset if a balancer was named after "keepalive" */
 
     native->keepalive_requests = conf->requests;
-    native->keepalive_time = conf->time;
     native->keepalive_timeout = conf->timeout;
 
-    conf = rehearsal.conf;
+    defaults = rehearsal.conf;
 
-    ngx_conf_init_uint_value(native->keepalive_requests, conf->requests);
-    ngx_conf_init_msec_value(native->keepalive_time, conf->time);
-    ngx_conf_init_msec_value(native->keepalive_timeout, conf->timeout);
+    ngx_conf_init_uint_value(native->keepalive_requests, defaults->requests);
+    ngx_conf_init_msec_value(native->keepalive_timeout, defaults->timeout);
+
+#if (NGX_REGISTRY_NATIVE_VERSION >= 1019010)
+    native->keepalive_time = conf->time;
+    ngx_conf_init_msec_value(native->keepalive_time, defaults->time);
+#endif
 
     return NGX_OK;
 }
@@ -343,25 +354,25 @@ static ngx_uint_t
 ngx_registry_native_keepalive_known(ngx_registry_native_ctx_t *ctx,
     ngx_registry_rehearsal_t *rehearsal)
 {
-    ngx_command_t                    *requests, *time, *timeout;
+    ngx_command_t                    *requests, *timeout;
     ngx_registry_native_keepalive_t  *conf;
 
     conf = rehearsal->conf;
 
     requests = ngx_registry_native_command(rehearsal->module,
                                            "keepalive_requests");
-    time = ngx_registry_native_command(rehearsal->module, "keepalive_time");
     timeout = ngx_registry_native_command(rehearsal->module,
                                           "keepalive_timeout");
 
-    return requests && time && timeout
+    /* "time" lies between these two */
+
+    return requests && timeout
            && requests->offset
               == offsetof(ngx_registry_native_keepalive_t, requests)
-           && time->offset == offsetof(ngx_registry_native_keepalive_t, time)
            && timeout->offset
               == offsetof(ngx_registry_native_keepalive_t, timeout)
            && conf->max_cached == 7
-#if (nginx_version >= 1029007)
+#if (NGX_REGISTRY_NATIVE_VERSION >= 1029007)
            && conf->local == 1
 #endif
            && conf->init == ctx->subsystem->round_robin;
@@ -439,7 +450,7 @@ ngx_registry_native_hash(ngx_registry_native_ctx_t *ctx,
 
     offset = 0;
 
-#if (nginx_version >= 1027003 && NGX_STREAM_UPSTREAM_ZONE)
+#if (NGX_REGISTRY_NATIVE_VERSION >= 1027003 && NGX_STREAM_UPSTREAM_ZONE)
     if (ctx->upstream->stream) {
         offset = sizeof(ngx_uint_t);
     }

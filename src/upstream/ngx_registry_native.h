@@ -17,7 +17,22 @@
 /* what depends on the version of nginx, or on its private structures */
 
 
-#if (nginx_version >= 1029006 && (NGX_HTTP_UPSTREAM_SID || NGX_COMPAT))
+/*
+ * Angie and freenginx, which alone has NGINX_NAME, number their versions as
+ * nginx does.  Their upstreams are still those of the nginx that they left.
+ */
+
+#if (defined angie_version)
+#define NGX_REGISTRY_NATIVE_VERSION  1023002
+#elif (defined NGINX_NAME)
+#define NGX_REGISTRY_NATIVE_VERSION  1025003
+#else
+#define NGX_REGISTRY_NATIVE_VERSION  nginx_version
+#endif
+
+
+#if (NGX_REGISTRY_NATIVE_VERSION >= 1029006                                   \
+     && (NGX_HTTP_UPSTREAM_SID || NGX_COMPAT))
 
 #define ngx_registry_native_hint(pc)          (pc)->hint
 #define ngx_registry_native_set_sid(pc, id)   (pc)->sid = (id)
@@ -32,13 +47,17 @@
 #endif
 
 
-#if (nginx_version >= 1027003 && NGX_HTTP_UPSTREAM_ZONE)
+#if (NGX_REGISTRY_NATIVE_VERSION >= 1027003 || defined angie_version)
+#define NGX_REGISTRY_NATIVE_RESOLVE  1
+#endif
+
+#if (NGX_REGISTRY_NATIVE_RESOLVE && NGX_HTTP_UPSTREAM_ZONE)
 #define ngx_registry_native_http_resolves(server)    ((server)->host.len != 0)
 #else
 #define ngx_registry_native_http_resolves(server)    0
 #endif
 
-#if (nginx_version >= 1027003 && NGX_STREAM_UPSTREAM_ZONE)
+#if (NGX_REGISTRY_NATIVE_RESOLVE && NGX_STREAM_UPSTREAM_ZONE)
 #define ngx_registry_native_stream_resolves(server)  ((server)->host.len != 0)
 #else
 #define ngx_registry_native_stream_resolves(server)  0
@@ -46,7 +65,31 @@
 
 
 /* in the "down" flags of a server */
+
+#if (defined angie_version)
+#define NGX_REGISTRY_NATIVE_DRAIN  16
+#else
 #define NGX_REGISTRY_NATIVE_DRAIN  8
+#endif
+
+
+/* whether a connection has outlived "keepalive_time" */
+
+#if (NGX_REGISTRY_NATIVE_VERSION >= 1019010)
+#define ngx_registry_native_old(c, time)                                      \
+    (ngx_current_msec - (c)->start_time > (time))
+#else
+#define ngx_registry_native_old(c, time)  0
+#endif
+
+
+/* Angie can proxy over HTTP/3, and such a connection is not kept */
+
+#if (defined angie_version && (NGX_QUIC || NGX_COMPAT))
+#define ngx_registry_native_quic(c)  ((c)->quic || (c)->type == SOCK_DGRAM)
+#else
+#define ngx_registry_native_quic(c)  0
+#endif
 
 
 typedef enum {

@@ -61,8 +61,14 @@ sub nginx_has ($feature) {
     return scalar(_version_text(nginx_binary()) =~ $flag);
 }
 
+# A fork counts as the version of nginx that it left.
 sub nginx_since ($wanted) {
-    my ($version) = _version_text(nginx_binary()) =~ m{/(\d+\.\d+\.\d+)};
+    my %forks = (Angie => '1.23.2', freenginx => '1.25.3');
+
+    my ($name, $version)
+        = _version_text(nginx_binary()) =~ m{(\w+)/(\d+\.\d+\.\d+)};
+
+    $version = $forks{$name} // $version;
 
     return version->parse("v$version") >= version->parse("v$wanted");
 }

@@ -10,7 +10,7 @@ use List::Util qw(none);
 use Test::More ();
 
 use Test::Registry::Config;
-use Test::Registry::Environment qw(nginx_binary);
+use Test::Registry::Environment qw(nginx_binary nginx_since);
 use Test::Registry::Files qw(append_file read_file temp_dir write_file);
 use Test::Registry::Ports qw(free_port);
 use Test::Registry::Proc qw(processes title);
@@ -55,9 +55,16 @@ sub _run ($self, @arguments) {
         '-p', "$self->{dir}/", '-c', "$self->{dir}/nginx.conf", @arguments);
 }
 
+# An nginx without "-e" has to be configured with --error-log-path=stderr.
+sub _first_log ($self, $path) {
+    return if $self->{parts}{binary} eq nginx_binary()
+        && !nginx_since('1.19.5');
+    return '-e', $path;
+}
+
 # Runs "nginx -t"; returns its exit status, as in $?, and what it printed.
 sub check ($self) {
-    my ($status, $output) = $self->_run('-t', '-e', 'stderr');
+    my ($status, $output) = $self->_run('-t', $self->_first_log('stderr'));
 
     if ($status & 127 || $output =~ /Sanitizer|runtime error:/) {
         croak "nginx -t crashed ($status): $output";
@@ -70,9 +77,9 @@ sub check ($self) {
 sub launch ($self) {
     unlink "$self->{dir}/nginx.pid";
 
-    my ($status, $output) = $self->_run('-e', $self->log_file);
+    my ($status, $output) = $self->_run($self->_first_log($self->log_file));
 
-    append_file($self->log_file, $output =~ s/^nginx: \[.*\n//mgr);
+    append_file($self->log_file, $output =~ s/^\w+: \[.*\n//mgr);
 
     croak "nginx crashed ($status): $output" if $status & 127;
 
@@ -111,8 +118,9 @@ sub pids ($self) {
         grep { $_->{session} == $self->{session} } processes();
 }
 
+# Angie adds the number of the configuration to a title.
 sub _children ($self, $title) {
-    return grep { title($_) eq "nginx: $title" }
+    return grep { title($_) =~ /^(?:nginx|angie): \Q$title\E(?: #\d+)?$/ }
         map { $_->{pid} } grep { $_->{parent} == $self->{master} } processes();
 }
 
