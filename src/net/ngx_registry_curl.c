@@ -151,6 +151,8 @@ ngx_registry_curl_close(ngx_registry_curl_t *client)
     client->multi = NULL;
     client->connected = 0;
 
+    ngx_registry_secret_file_close(&client->authorities);
+
     while (!ngx_queue_empty(&client->sockets)) {
         q = ngx_queue_head(&client->sockets);
 

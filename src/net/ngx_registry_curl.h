@@ -10,6 +10,7 @@
 
 #include <net/ngx_registry_io.h>
 #include <net/ngx_registry_origin.h>
+#include <net/ngx_registry_secret_file.h>
 
 
 /*
@@ -61,6 +62,7 @@ typedef struct {
     ngx_queue_t                    running;
     ngx_queue_t                    ready;
     ngx_uint_t                     nrunning;
+    ngx_registry_secret_file_t     authorities;   /* before libcurl 7.77 */
 } ngx_registry_curl_t;
 
 

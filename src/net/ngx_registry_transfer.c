@@ -34,13 +34,16 @@ static ngx_uint_t ngx_registry_transfer_set_body(
     ngx_registry_curl_transfer_t *t, ngx_registry_curl_options_t *options);
 static ngx_uint_t ngx_registry_transfer_set_tls(
     ngx_registry_curl_transfer_t *t);
+static ngx_uint_t ngx_registry_transfer_set_authorities(
+    ngx_registry_curl_transfer_t *t, ngx_registry_secret_t *secret);
 static ngx_uint_t ngx_registry_transfer_set_blob(
     ngx_registry_curl_transfer_t *t, CURLoption option,
     ngx_registry_secret_t *secret);
 static ngx_uint_t ngx_registry_transfer_add_header(
     ngx_registry_curl_transfer_t *t, const char *start, ngx_str_t *value);
-static int ngx_registry_transfer_connected(void *data, char *remote,
-    char *local, int remote_port, int local_port);
+static ngx_uint_t ngx_registry_transfer_set_connected(
+    ngx_registry_curl_transfer_t *t);
+static void ngx_registry_transfer_connected(ngx_registry_curl_transfer_t *t);
 static int ngx_registry_transfer_socket(void *data, curl_socket_t fd,
     curlsocktype purpose);
 static size_t ngx_registry_transfer_read(char *p, size_t size, size_t n,
@@ -234,9 +237,7 @@ ngx_registry_transfer_dial(ngx_registry_curl_transfer_t *t)
     if (ngx_registry_transfer_set(t, HTTP_VERSION, version)
         && ngx_registry_transfer_set(t, FRESH_CONNECT, (long) t->dials)
         && ngx_registry_transfer_set(t, PIPEWAIT, (long) !t->dials)
-        && ngx_registry_transfer_set(t, PREREQFUNCTION,
-                                     ngx_registry_transfer_connected)
-        && ngx_registry_transfer_set(t, PREREQDATA, t))
+        && ngx_registry_transfer_set_connected(t))
     {
         return NGX_OK;
     }
@@ -245,17 +246,60 @@ ngx_registry_transfer_dial(ngx_registry_curl_transfer_t *t)
 }
 
 
+#if (LIBCURL_VERSION_NUM >= 0x075000)
+
 static int
-ngx_registry_transfer_connected(void *data, char *remote, char *local,
+ngx_registry_transfer_prereq(void *data, char *remote, char *local,
     int remote_port, int local_port)
 {
-    ngx_registry_curl_transfer_t  *t = data;
+    ngx_registry_transfer_connected(data);
 
+    return CURL_PREREQFUNC_OK;
+}
+
+
+static ngx_uint_t
+ngx_registry_transfer_set_connected(ngx_registry_curl_transfer_t *t)
+{
+    return ngx_registry_transfer_set(t, PREREQFUNCTION,
+                                     ngx_registry_transfer_prereq)
+           && ngx_registry_transfer_set(t, PREREQDATA, t);
+}
+
+#else
+
+/* before 7.80, only libcurl's trace tells that a request has a connection */
+
+static int
+ngx_registry_transfer_trace(CURL *easy, curl_infotype type, char *p, size_t n,
+    void *data)
+{
+    if (type == CURLINFO_HEADER_OUT) {
+        ngx_registry_transfer_connected(data);
+    }
+
+    return 0;
+}
+
+
+static ngx_uint_t
+ngx_registry_transfer_set_connected(ngx_registry_curl_transfer_t *t)
+{
+    return ngx_registry_transfer_set(t, DEBUGFUNCTION,
+                                     ngx_registry_transfer_trace)
+           && ngx_registry_transfer_set(t, DEBUGDATA, t)
+           && ngx_registry_transfer_set(t, VERBOSE, 1L);
+}
+
+#endif
+
+
+static void
+ngx_registry_transfer_connected(ngx_registry_curl_transfer_t *t)
+{
     t->client->connected = 1;
     t->dials = 0;
     t->begun = 1;
-
-    return CURL_PREREQFUNC_OK;
 }
 
 
@@ -365,12 +409,41 @@ ngx_registry_transfer_set_tls(ngx_registry_curl_transfer_t *t)
                                         tls->verify ? 1L : 0L)
            && ngx_registry_transfer_set(t, SSL_VERIFYHOST,
                                         tls->verify ? 2L : 0L)
-           && ngx_registry_transfer_set_blob(t, CURLOPT_CAINFO_BLOB,
-                                           &tls->trusted_certificate)
+           && ngx_registry_transfer_set_authorities(t,
+                                                    &tls->trusted_certificate)
            && ngx_registry_transfer_set_blob(t, CURLOPT_SSLCERT_BLOB,
                                              &tls->certificate)
            && ngx_registry_transfer_set_blob(t, CURLOPT_SSLKEY_BLOB,
                                              &tls->certificate_key);
+}
+
+
+static ngx_uint_t
+ngx_registry_transfer_set_authorities(ngx_registry_curl_transfer_t *t,
+    ngx_registry_secret_t *secret)
+{
+#if (LIBCURL_VERSION_NUM >= 0x074d00)
+
+    return ngx_registry_transfer_set_blob(t, CURLOPT_CAINFO_BLOB, secret);
+
+#else
+
+    ngx_registry_secret_file_t  *file;
+
+    /* one for the client: requests share a connection only under one path */
+
+    file = &t->client->authorities;
+
+    if (ngx_registry_secret_file_write(file, t->client->origin, secret)
+        != NGX_OK)
+    {
+        return 0;
+    }
+
+    return file->path == NULL
+           || ngx_registry_transfer_set(t, CAINFO, file->path);
+
+#endif
 }
 
 

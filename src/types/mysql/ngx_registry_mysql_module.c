@@ -184,7 +184,7 @@ ngx_registry_mysql_admit(ngx_registry_t *registry)
 
     if (ngx_registry_mysql_threads.next == NULL) {
 
-        if (mysql_library_init(0, NULL, NULL) != 0) {
+        if (ngx_registry_mysql_library_init() != NGX_OK) {
             return "cannot initialize the client library";
         }
 

@@ -8,6 +8,10 @@
 
 #include <errmsg.h>
 
+#if !(NGX_REGISTRY_HAVE_RESTRICTED_AUTH)
+#include <mysql/client_plugin.h>
+#endif
+
 
 /* a longer value is fetched by itself */
 #define NGX_REGISTRY_MYSQL_CELL  512
@@ -33,6 +37,72 @@ static ngx_int_t ngx_registry_mysql_rows(ngx_registry_mysql_session_t *s);
 static ngx_int_t ngx_registry_mysql_cell(ngx_registry_mysql_session_t *s,
     ngx_registry_mysql_cell_t *cell, ngx_uint_t column);
 static void ngx_registry_mysql_forget(ngx_registry_mysql_session_t *s);
+
+
+#if (NGX_REGISTRY_HAVE_RESTRICTED_AUTH)
+
+ngx_int_t
+ngx_registry_mysql_library_init(void)
+{
+    return (mysql_library_init(0, NULL, NULL) == 0) ? NGX_OK : NGX_ERROR;
+}
+
+#else
+
+static int
+ngx_registry_mysql_refuse(MYSQL_PLUGIN_VIO *vio, MYSQL *mysql)
+{
+    mysql->net.last_errno = CR_AUTH_PLUGIN_CANNOT_LOAD;
+
+    ngx_cpystrn((u_char *) mysql->net.last_error,
+                (u_char *) "the server's authentication plugin is not allowed",
+                sizeof(mysql->net.last_error));
+
+    return CR_ERROR;
+}
+
+
+/*
+ * Before 3.3, the library loads any plugin that the server names, unless it
+ * has one of that name.  So the unwanted names are taken first.
+ */
+
+ngx_int_t
+ngx_registry_mysql_library_init(void)
+{
+    MYSQL       *m;
+    ngx_uint_t   i;
+
+    static ngx_uint_t   taken;
+    static const char  *names[] = { "dialog", "mysql_clear_password" };
+
+    static struct st_mysql_client_plugin_AUTHENTICATION  plugins[2];
+
+    m = (mysql_library_init(0, NULL, NULL) == 0) ? mysql_init(NULL) : NULL;
+    if (m == NULL) {
+        return NGX_ERROR;
+    }
+
+    for (i = taken; i < 2; i++) {
+        plugins[i].type = MYSQL_CLIENT_AUTHENTICATION_PLUGIN;
+        plugins[i].interface_version =
+                           MYSQL_CLIENT_AUTHENTICATION_PLUGIN_INTERFACE_VERSION;
+        plugins[i].name = names[i];
+        plugins[i].authenticate_user = ngx_registry_mysql_refuse;
+
+        if (mysql_client_register_plugin(m, (void *) &plugins[i]) == NULL) {
+            break;
+        }
+    }
+
+    taken = i;
+
+    mysql_close(m);
+
+    return (taken == 2) ? NGX_OK : NGX_ERROR;
+}
+
+#endif
 
 
 void
@@ -96,8 +166,10 @@ ngx_registry_mysql_options(ngx_registry_mysql_session_t *s)
            || mysql_options(m, MYSQL_OPT_WRITE_TIMEOUT, &seconds)
            || mysql_options(m, MYSQL_OPT_LOCAL_INFILE, &off)
            || mysql_options(m, MYSQL_SET_CHARSET_NAME, "utf8mb4")
+#if (NGX_REGISTRY_HAVE_RESTRICTED_AUTH)
            || mysql_options(m, MARIADB_OPT_RESTRICTED_AUTH,
                             NGX_REGISTRY_MYSQL_AUTH)
+#endif
            || mysql_options(m, MYSQL_OPT_SSL_ENFORCE, &ssl)
            || mysql_options(m, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &verify)
            || mysql_options(m, MYSQL_OPT_SSL_CA, s->tls.authority.path)

@@ -38,6 +38,9 @@ typedef struct {
 } ngx_registry_mysql_session_t;
 
 
+/* before the first session, and before its thread */
+ngx_int_t ngx_registry_mysql_library_init(void);
+
 /* these two leave their outcome in the result */
 void ngx_registry_mysql_session_open(ngx_registry_mysql_session_t *s);
 void ngx_registry_mysql_session_execute(ngx_registry_mysql_session_t *s);

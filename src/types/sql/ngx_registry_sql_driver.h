@@ -9,6 +9,7 @@
 
 
 #include <net/ngx_registry_io.h>
+#include <net/ngx_registry_secret_file.h>
 #include <watcher/ngx_registry_type.h>
 
 
@@ -87,19 +88,10 @@ struct ngx_registry_sql_conn_s {
 };
 
 
-/* a secret as a file, for libraries that take nothing but a path */
-
 typedef struct {
-    ngx_fd_t                          fd;
-    char                             *path;      /* NULL if there is none */
-    char                              name[32];
-} ngx_registry_sql_file_t;
-
-
-typedef struct {
-    ngx_registry_sql_file_t           authority;
-    ngx_registry_sql_file_t           certificate;
-    ngx_registry_sql_file_t           key;
+    ngx_registry_secret_file_t        authority;
+    ngx_registry_secret_file_t        certificate;
+    ngx_registry_secret_file_t        key;
 } ngx_registry_sql_tls_t;
 
 

@@ -9,11 +9,6 @@
 #include <curl/curl.h>
 
 
-static ngx_int_t ngx_registry_sql_file_open(ngx_registry_sql_file_t *file,
-    ngx_registry_link_t *link, ngx_registry_secret_t *secret);
-static void ngx_registry_sql_file_close(ngx_registry_sql_file_t *file);
-
-
 ngx_int_t
 ngx_registry_sql_tls_conf(ngx_conf_t *cf, ngx_registry_t *registry)
 {
@@ -49,98 +44,36 @@ ngx_int_t
 ngx_registry_sql_tls_open(ngx_registry_sql_tls_t *tls,
     ngx_registry_link_t *link)
 {
-    ngx_registry_t  *registry;
+    ngx_registry_tls_t  *conf;
 
-    registry = link->registry;
+    conf = &link->registry->tls;
 
     /* both libraries verify the server whenever they are given authorities */
 
-    if (registry->tls.verify
-        && ngx_registry_sql_file_open(&tls->authority, link,
-                                      &registry->tls.trusted_certificate)
+    if (conf->verify
+        && ngx_registry_secret_file_write(&tls->authority, &link->origin,
+                                          &conf->trusted_certificate)
            != NGX_OK)
     {
         return NGX_ERROR;
     }
 
-    if (ngx_registry_sql_file_open(&tls->certificate, link,
-                                   &registry->tls.certificate)
+    if (ngx_registry_secret_file_write(&tls->certificate, &link->origin,
+                                       &conf->certificate)
         != NGX_OK)
     {
         return NGX_ERROR;
     }
 
-    return ngx_registry_sql_file_open(&tls->key, link,
-                                      &registry->tls.certificate_key);
+    return ngx_registry_secret_file_write(&tls->key, &link->origin,
+                                          &conf->certificate_key);
 }
 
 
 void
 ngx_registry_sql_tls_close(ngx_registry_sql_tls_t *tls)
 {
-    ngx_registry_sql_file_close(&tls->authority);
-    ngx_registry_sql_file_close(&tls->certificate);
-    ngx_registry_sql_file_close(&tls->key);
-}
-
-
-#if (NGX_LINUX)
-
-/* the watcher may have no right to the file that the master has read */
-
-static ngx_int_t
-ngx_registry_sql_file_open(ngx_registry_sql_file_t *file,
-    ngx_registry_link_t *link, ngx_registry_secret_t *secret)
-{
-    ngx_str_t  *value;
-
-    if (secret->path.len == 0) {
-        return NGX_OK;
-    }
-
-    file->fd = memfd_create("registry", MFD_CLOEXEC);
-
-    if (file->fd == NGX_INVALID_FILE) {
-        return NGX_ERROR;
-    }
-
-    file->path = file->name;
-    ngx_sprintf((u_char *) file->name, "/proc/self/fd/%d%Z", file->fd);
-
-    value = ngx_registry_link_secret(link, secret);
-
-    /* libpq refuses a key that others may read */
-
-    if (fchmod(file->fd, 0600) == -1
-        || ngx_write_fd(file->fd, value->data, value->len)
-           != (ssize_t) value->len)
-    {
-        return NGX_ERROR;
-    }
-
-    return NGX_OK;
-}
-
-#else
-
-static ngx_int_t
-ngx_registry_sql_file_open(ngx_registry_sql_file_t *file,
-    ngx_registry_link_t *link, ngx_registry_secret_t *secret)
-{
-    file->path = secret->path.len ? (char *) secret->path.data : NULL;
-
-    return NGX_OK;
-}
-
-#endif
-
-
-static void
-ngx_registry_sql_file_close(ngx_registry_sql_file_t *file)
-{
-    if (file->path == file->name) {
-        (void) ngx_close_file(file->fd);
-    }
-
-    file->path = NULL;
+    ngx_registry_secret_file_close(&tls->authority);
+    ngx_registry_secret_file_close(&tls->certificate);
+    ngx_registry_secret_file_close(&tls->key);
 }

@@ -136,7 +136,9 @@ ngx_registry_zookeeper_next(ngx_registry_zookeeper_client_t *client)
         return;
     }
 
+#if (NGX_REGISTRY_HAVE_ZOO_RESOLUTION_DELAY)
     (void) zoo_set_servers_resolution_delay(client->handle, -1);
+#endif
 
     client->began = ngx_current_msec;
 

@@ -421,7 +421,7 @@ ngx_registry_zookeeper_create(ngx_registry_publisher_t *pub)
                             &subject->name, subject->election ? "-" : "")
                - buf;
 
-    flags = subject->election ? ZOO_EPHEMERAL_SEQUENTIAL : ZOO_EPHEMERAL;
+    flags = ZOO_EPHEMERAL | (subject->election ? ZOO_SEQUENCE : 0);
 
     rc = ngx_registry_zookeeper_add(pub, &path, &subject->value, flags,
                                     ngx_registry_zookeeper_created);
@@ -490,8 +490,7 @@ ngx_registry_zookeeper_created(int rc, const char *value, const void *data)
 
     for (parent.len = 1; parent.len <= path->len; parent.len++) {
         if (parent.len == path->len || path->data[parent.len] == '/') {
-            (void) ngx_registry_zookeeper_add(pub, &parent, &none,
-                                              ZOO_PERSISTENT,
+            (void) ngx_registry_zookeeper_add(pub, &parent, &none, 0,
                                               ngx_registry_zookeeper_prepared);
         }
     }
