@@ -101,6 +101,9 @@ struct ngx_registry_s {
     /* its "draining" members serve when nobody else can */
     ngx_uint_t                     last_resort;
 
+    /* its "backup" members serve in the order of their "priority" */
+    ngx_uint_t                     priorities;
+
     /*
      * What tells, beside the servers, which data they are asked for.  It goes
      * into the ids of snapshots, so a released type keeps its positions.
@@ -140,6 +143,9 @@ typedef struct {
 
     ngx_registry_policy_t          policy;
     ngx_str_t                      format;
+
+    /* set by a type that has several ways to read one path */
+    ngx_uint_t                     kind;
 
     /* for members whose record does not say */
     ngx_uint_t                     weight;     /* hundredths */

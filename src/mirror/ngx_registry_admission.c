@@ -339,7 +339,8 @@ ngx_registry_conclude(ngx_registry_mirror_t *mirror,
 
     /* nothing is held against a member before the first answer about it */
 
-    if ((row->reason == NGX_REGISTRY_UNRESOLVABLE && member->name->pending)
+    if ((row->reason == NGX_REGISTRY_UNRESOLVABLE && member->name
+         && member->name->pending)
         || (row->reason == NGX_REGISTRY_CHECK_FAILED && member->unchecked))
     {
         return;

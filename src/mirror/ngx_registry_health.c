@@ -368,7 +368,7 @@ ngx_registry_health_failed(ngx_registry_member_t *member)
         return 0;
     }
 
-    if (member->own == NGX_REGISTRY_UNRESOLVABLE) {
+    if (member->own == NGX_REGISTRY_UNRESOLVABLE && member->name) {
         return !member->name->pending;
     }
 

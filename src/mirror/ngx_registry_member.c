@@ -63,7 +63,7 @@ ngx_registry_members_parse(ngx_registry_mirror_t *mirror,
     ctx.max_copies = NGX_REGISTRY_MAX_COPIES
                      * (item->key.len + item->value.len);
 
-    if (!item->too_large && !item->unreadable) {
+    if (!item->too_large && !item->unreadable && !item->unresolved) {
         rc = ngx_registry_members_read(&ctx, list);
 
         if (rc != NGX_DECLINED) {
@@ -91,8 +91,9 @@ ngx_registry_members_parse(ngx_registry_mirror_t *mirror,
 
     ngx_memzero(&ep, sizeof(ngx_registry_endpoint_t));
 
-    ep.reason = item->unreadable ? NGX_REGISTRY_BAD_VALUE
-                                 : NGX_REGISTRY_TOO_LARGE;
+    ep.reason = item->unresolved ? NGX_REGISTRY_UNRESOLVABLE
+                : item->unreadable ? NGX_REGISTRY_BAD_VALUE
+                : NGX_REGISTRY_TOO_LARGE;
     ep.port = -1;
 
     ngx_registry_members_begin(&ctx, list);

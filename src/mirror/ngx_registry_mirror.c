@@ -439,9 +439,9 @@ ngx_registry_item_digest(ngx_registry_item_t *item)
 {
     uint64_t  seed;
 
-    seed = (uint64_t) item->created << 5 | item->beating << 4
-           | item->unreadable << 3 | item->ephemeral << 2 | item->expired << 1
-           | item->too_large;
+    seed = (uint64_t) item->created << 6 | item->unresolved << 5
+           | item->beating << 4 | item->unreadable << 3 | item->ephemeral << 2
+           | item->expired << 1 | item->too_large;
 
     seed ^= item->lease << 32 | item->lease >> 32;
 

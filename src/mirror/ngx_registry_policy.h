@@ -76,6 +76,7 @@ typedef struct {
     unsigned                     guessed:1;    /* or so it seems */
     unsigned                     too_large:1;  /* the value was not kept */
     unsigned                     unreadable:1; /* nor read: a "bad_value" */
+    unsigned                     unresolved:1; /* the type found no address */
 } ngx_registry_item_t;
 
 

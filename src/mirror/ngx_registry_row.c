@@ -171,7 +171,8 @@ ngx_registry_row_reroutes(ngx_registry_row_t *a, ngx_registry_row_t *b,
     const char *const *subset_keys)
 {
     static const char *const  settings[] = {
-        NGX_REGISTRY_META_ROUTE, NGX_REGISTRY_META_RAMP, NULL
+        NGX_REGISTRY_META_ROUTE, NGX_REGISTRY_META_RAMP,
+        NGX_REGISTRY_META_ORDER, NULL
     };
 
     if (a->reason != NGX_REGISTRY_ADMITTED

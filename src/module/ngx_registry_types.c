@@ -26,6 +26,7 @@ extern const ngx_registry_type_t  ngx_registry_oxia_type;
 extern const ngx_registry_type_t  ngx_registry_nacos_type;
 extern const ngx_registry_type_t  ngx_registry_consul_type;
 extern const ngx_registry_type_t  ngx_registry_kubernetes_type;
+extern const ngx_registry_type_t  ngx_registry_dns_type;
 
 
 static const ngx_registry_type_t  *ngx_registry_types[] = {
@@ -35,6 +36,7 @@ static const ngx_registry_type_t  *ngx_registry_types[] = {
     &ngx_registry_nacos_type,
     &ngx_registry_consul_type,
     &ngx_registry_kubernetes_type,
+    &ngx_registry_dns_type,
     NULL
 };
 

@@ -5,8 +5,11 @@
 
 
 #include <base/ngx_registry_buf.h>
-#include <net/ngx_registry_io.h>
+#include <net/ngx_registry_exchange.h>
 #include <net/ngx_registry_lookup.h>
+
+/* what replaces the deprecated functions is missing from c-ares 1.18 */
+#define CARES_NO_DEPRECATED
 
 #include <ares.h>
 
@@ -18,6 +21,10 @@
 #define NGX_REGISTRY_DNS_TIMEOUT   1000
 #define NGX_REGISTRY_DNS_TRIES     2
 #define NGX_REGISTRY_DNS_ANSWERS   1024
+
+#define NGX_REGISTRY_DNS_CLASS_IN  1
+#define NGX_REGISTRY_DNS_DATAGRAM  1232
+#define NGX_REGISTRY_DNS_REPLY     65535
 
 /* the library may be newer than its header; an older one ignores the bit */
 #ifndef ARES_OPT_QUERY_CACHE
@@ -35,6 +42,7 @@ typedef union {
 
 struct ngx_registry_resolver_s {
     ares_channel              channel;
+    ngx_addr_t               *server;      /* if it takes questions */
     ngx_log_t                *log;
     ngx_queue_t               sockets;
     ngx_registry_fair_t       queues[2];   /* the second: names that fail */
@@ -57,7 +65,11 @@ struct ngx_registry_lookup_s {
     ngx_registry_task_t       task;
     ngx_event_t               event;
 
-    ngx_registry_buf_t        ips;
+    ngx_registry_reply_pt     replied;     /* a question's handler */
+    int                       type;        /* 0 unless it is a question */
+    ngx_uint_t                tcp;         /* unsigned  tcp:1; */
+
+    ngx_registry_buf_t        answer;      /* addresses, or a reply */
     time_t                    ttl;
     const char               *error;
 
@@ -65,12 +77,16 @@ struct ngx_registry_lookup_s {
 };
 
 
+static ngx_registry_resolver_t *ngx_registry_resolver_open(int flags,
+    ngx_log_t *log);
+static void ngx_registry_resolver_close(ngx_registry_resolver_t *resolver);
 static ngx_int_t ngx_registry_resolver_servers(
     ngx_registry_resolver_t *resolver, ngx_array_t *servers);
 static ngx_registry_lookup_t *ngx_registry_lookup_create(
     ngx_registry_resolver_t *resolver, ngx_str_t *host,
     ngx_registry_lookup_pt handler, void *data);
 static void ngx_registry_lookup_send(ngx_registry_lookup_t *lookup);
+static void ngx_registry_lookup_send_tcp(ngx_registry_lookup_t *lookup);
 static void ngx_registry_resolver_run(ngx_event_t *ev);
 static void ngx_registry_resolver_socket(void *data, ares_socket_t fd,
     int readable, int writable);
@@ -81,6 +97,11 @@ static void ngx_registry_lookup_answered(void *data, int status, int timeouts,
 static void ngx_registry_lookup_take(ngx_registry_lookup_t *lookup,
     struct ares_addrinfo *result);
 static void ngx_registry_lookup_deliver(ngx_event_t *ev);
+static void ngx_registry_lookup_replied(void *data, int status, int timeouts,
+    u_char *reply, int len);
+static void ngx_registry_lookup_exchanged(void *data, ngx_str_t *reply,
+    const char *error);
+static void ngx_registry_lookup_deliver_reply(ngx_event_t *ev);
 static int ngx_libc_cdecl ngx_registry_lookup_compare(const void *a,
     const void *b);
 static void ngx_registry_lookup_free(ngx_registry_lookup_t *lookup);
@@ -92,16 +113,67 @@ static ngx_registry_resolver_t  *ngx_registry_system_resolver;
 ngx_registry_resolver_t *
 ngx_registry_resolver_create(ngx_array_t *servers, ngx_log_t *log)
 {
-    int                               rc;
-    ngx_uint_t                        i, own;
-    ngx_registry_resolver_t          *resolver;
-    ngx_registry_resolver_options_t   u;
+    ngx_uint_t                own;
+    ngx_registry_resolver_t  *resolver;
 
     own = (servers && servers->nelts);
 
     if (!own && ngx_registry_system_resolver) {
         return ngx_registry_system_resolver;
     }
+
+    resolver = ngx_registry_resolver_open(0, log);
+    if (resolver == NULL) {
+        return NULL;
+    }
+
+    if (!own) {
+        ngx_registry_system_resolver = resolver;
+
+    } else if (ngx_registry_resolver_servers(resolver, servers) != NGX_OK) {
+        ngx_registry_resolver_close(resolver);
+        return NULL;
+    }
+
+    return resolver;
+}
+
+
+ngx_registry_resolver_t *
+ngx_registry_resolver_of(ngx_array_t *servers, ngx_uint_t index, ngx_log_t *log)
+{
+    ngx_array_t               one;
+    ngx_registry_resolver_t  *resolver;
+
+    resolver = ngx_registry_resolver_open(ARES_FLAG_NOCHECKRESP | ARES_FLAG_EDNS
+                                          | ARES_FLAG_IGNTC, log);
+    if (resolver == NULL) {
+        return NULL;
+    }
+
+    resolver->server = (ngx_addr_t *) servers->elts + index;
+
+    one.elts = resolver->server;
+    one.nelts = 1;
+
+    if (ngx_registry_resolver_servers(resolver, &one) != NGX_OK) {
+        ngx_registry_resolver_close(resolver);
+        return NULL;
+    }
+
+    return resolver;
+}
+
+
+/* without flags, the library's defaults apply */
+
+static ngx_registry_resolver_t *
+ngx_registry_resolver_open(int flags, ngx_log_t *log)
+{
+    int                               rc;
+    ngx_uint_t                        i;
+    ngx_registry_resolver_t          *resolver;
+    ngx_registry_resolver_options_t   u;
 
     resolver = ngx_calloc(sizeof(ngx_registry_resolver_t), log);
     if (resolver == NULL) {
@@ -121,6 +193,8 @@ ngx_registry_resolver_create(ngx_array_t *servers, ngx_log_t *log)
 
     ngx_memzero(&u, sizeof(ngx_registry_resolver_options_t));
 
+    u.options.flags = flags;
+    u.options.ednspsz = NGX_REGISTRY_DNS_DATAGRAM;
     u.options.timeout = NGX_REGISTRY_DNS_TIMEOUT;
     u.options.tries = NGX_REGISTRY_DNS_TRIES;
     u.options.sock_state_cb = ngx_registry_resolver_socket;
@@ -133,7 +207,8 @@ ngx_registry_resolver_create(ngx_array_t *servers, ngx_log_t *log)
 
     rc = ares_init_options(&resolver->channel, &u.options,
                            ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES
-                           | ARES_OPT_SOCK_STATE_CB | ARES_OPT_QUERY_CACHE);
+                           | ARES_OPT_SOCK_STATE_CB | ARES_OPT_QUERY_CACHE
+                           | (flags ? ARES_OPT_FLAGS | ARES_OPT_EDNSPSZ : 0));
 
     if (rc != ARES_SUCCESS) {
         ngx_log_error(NGX_LOG_ERR, log, 0, "ares_init_options() failed: %s",
@@ -142,16 +217,17 @@ ngx_registry_resolver_create(ngx_array_t *servers, ngx_log_t *log)
         return NULL;
     }
 
-    if (!own) {
-        ngx_registry_system_resolver = resolver;
-
-    } else if (ngx_registry_resolver_servers(resolver, servers) != NGX_OK) {
-        ares_destroy(resolver->channel);
-        ngx_free(resolver);
-        return NULL;
-    }
-
     return resolver;
+}
+
+
+/* for one that has not been used */
+
+static void
+ngx_registry_resolver_close(ngx_registry_resolver_t *resolver)
+{
+    ares_destroy(resolver->channel);
+    ngx_free(resolver);
 }
 
 
@@ -237,7 +313,41 @@ ngx_registry_resolver_query(ngx_registry_resolver_t *resolver,
 }
 
 
-/* for an IP address, the answer is posted already */
+ngx_registry_lookup_t *
+ngx_registry_resolver_ask(ngx_registry_resolver_t *resolver,
+    ngx_registry_question_t *question)
+{
+    ngx_registry_lookup_t  *lookup;
+
+    lookup = ngx_registry_lookup_create(resolver, &question->name, NULL,
+                                        question->data);
+    if (lookup == NULL) {
+        return NULL;
+    }
+
+    lookup->replied = question->handler;
+    lookup->type = question->type;
+    lookup->tcp = question->tcp;
+    lookup->event.handler = ngx_registry_lookup_deliver_reply;
+
+    ngx_registry_buf_init(&lookup->answer, NGX_REGISTRY_DNS_REPLY);
+
+    if (question->quotas) {
+        ngx_registry_fair_add(&resolver->queues[question->failing],
+                              &question->quotas[question->failing],
+                              &lookup->task);
+
+    } else {
+        ngx_registry_lookup_send(lookup);
+    }
+
+    ngx_post_event(&resolver->event, &ngx_posted_events);
+
+    return lookup;
+}
+
+
+/* for the addresses of an IP address, the answer is posted already */
 
 static ngx_registry_lookup_t *
 ngx_registry_lookup_create(ngx_registry_resolver_t *resolver, ngx_str_t *host,
@@ -262,13 +372,13 @@ ngx_registry_lookup_create(ngx_registry_resolver_t *resolver, ngx_str_t *host,
 
     ngx_memcpy(lookup->host, host->data, host->len);
 
-    ngx_registry_buf_init(&lookup->ips,
+    ngx_registry_buf_init(&lookup->answer,
                           NGX_REGISTRY_DNS_ANSWERS * sizeof(ngx_registry_ip_t));
     ngx_registry_timer_init(&lookup->event, ngx_registry_lookup_deliver, lookup,
                             resolver->log);
 
-    if (ngx_registry_ip_parse(host, &ip) == NGX_OK) {
-        (void) ngx_registry_buf_append(&lookup->ips, &ip, sizeof(ip));
+    if (handler && ngx_registry_ip_parse(host, &ip) == NGX_OK) {
+        (void) ngx_registry_buf_append(&lookup->answer, &ip, sizeof(ip));
         ngx_post_event(&lookup->event, &ngx_posted_events);
     }
 
@@ -281,6 +391,18 @@ ngx_registry_lookup_send(ngx_registry_lookup_t *lookup)
 {
     struct ares_addrinfo_hints  hints;
 
+    if (lookup->tcp) {
+        ngx_registry_lookup_send_tcp(lookup);
+        return;
+    }
+
+    if (lookup->type) {
+        ares_query(lookup->resolver->channel, (char *) lookup->host,
+                   NGX_REGISTRY_DNS_CLASS_IN, lookup->type,
+                   ngx_registry_lookup_replied, lookup);
+        return;
+    }
+
     ngx_memzero(&hints, sizeof(struct ares_addrinfo_hints));
 
     hints.ai_family = AF_UNSPEC;
@@ -289,6 +411,35 @@ ngx_registry_lookup_send(ngx_registry_lookup_t *lookup)
 
     ares_getaddrinfo(lookup->resolver->channel, (char *) lookup->host, NULL,
                      &hints, ngx_registry_lookup_answered, lookup);
+}
+
+
+static void
+ngx_registry_lookup_send_tcp(ngx_registry_lookup_t *lookup)
+{
+    int        len;
+    ngx_str_t  message;
+
+    if (ares_create_query((char *) lookup->host, NGX_REGISTRY_DNS_CLASS_IN,
+                          lookup->type, (u_short) ngx_random(), 1,
+                          &message.data, &len, 0)
+        != ARES_SUCCESS)
+    {
+        ngx_registry_lookup_exchanged(lookup, NULL, "no query could be made");
+        return;
+    }
+
+    message.len = len;
+
+    if (ngx_registry_exchange(lookup->resolver->server, &message,
+                              ngx_registry_lookup_exchanged, lookup,
+                              lookup->resolver->log)
+        != NGX_OK)
+    {
+        ngx_registry_lookup_exchanged(lookup, NULL, "out of memory");
+    }
+
+    ares_free_string(message.data);
 }
 
 
@@ -452,7 +603,7 @@ ngx_registry_lookup_take(ngx_registry_lookup_t *lookup,
 
         lookup->ttl = ngx_min(lookup->ttl, node->ai_ttl);
 
-        (void) ngx_registry_buf_append(&lookup->ips, &ip, sizeof(ip));
+        (void) ngx_registry_buf_append(&lookup->answer, &ip, sizeof(ip));
     }
 }
 
@@ -466,8 +617,8 @@ ngx_registry_lookup_deliver(ngx_event_t *ev)
 
     lookup = ev->data;
 
-    ips = (ngx_registry_ip_t *) lookup->ips.data;
-    n = lookup->ips.len / sizeof(ngx_registry_ip_t);
+    ips = (ngx_registry_ip_t *) lookup->answer.data;
+    n = lookup->answer.len / sizeof(ngx_registry_ip_t);
     unique = ngx_min(n, 1);
 
     if (n > 1) {
@@ -483,6 +634,58 @@ ngx_registry_lookup_deliver(ngx_event_t *ev)
 
     if (lookup->handler) {
         lookup->handler(lookup->data, ips, unique, n ? NULL : lookup->error);
+    }
+
+    ngx_registry_lookup_free(lookup);
+}
+
+
+static void
+ngx_registry_lookup_replied(void *data, int status, int timeouts, u_char *reply,
+    int len)
+{
+    ngx_str_t  text;
+
+    text.data = reply;
+    text.len = len;
+
+    ngx_registry_lookup_exchanged(data, &text,
+                                  reply ? NULL : ares_strerror(status));
+}
+
+
+static void
+ngx_registry_lookup_exchanged(void *data, ngx_str_t *reply, const char *error)
+{
+    ngx_registry_lookup_t *lookup = data;
+
+    ngx_registry_fair_remove(&lookup->task);
+
+    if (error) {
+        lookup->error = error;
+
+    } else {
+        (void) ngx_registry_buf_append(&lookup->answer, reply->data,
+                                       reply->len);
+    }
+
+    ngx_post_event(&lookup->event, &ngx_posted_events);
+    ngx_post_event(&lookup->resolver->event, &ngx_posted_events);
+}
+
+
+static void
+ngx_registry_lookup_deliver_reply(ngx_event_t *ev)
+{
+    ngx_registry_lookup_t *lookup = ev->data;
+
+    ngx_str_t  reply;
+
+    reply.data = lookup->answer.data;
+    reply.len = lookup->answer.len;
+
+    if (lookup->replied) {
+        lookup->replied(lookup->data, &reply, reply.len ? NULL : lookup->error);
     }
 
     ngx_registry_lookup_free(lookup);
@@ -537,12 +740,13 @@ ngx_registry_lookup_cancel(ngx_registry_lookup_t *lookup)
     /* c-ares cannot cancel one query, so its answer is awaited */
 
     lookup->handler = NULL;
+    lookup->replied = NULL;
 }
 
 
 static void
 ngx_registry_lookup_free(ngx_registry_lookup_t *lookup)
 {
-    ngx_registry_buf_free(&lookup->ips);
+    ngx_registry_buf_free(&lookup->answer);
     ngx_free(lookup);
 }

@@ -59,4 +59,35 @@ ngx_registry_lookup_t *ngx_registry_resolver_query(
     void *data);
 
 
+/*
+ * Questions go to one name server as they are, with no hosts file and no
+ * search domains.  The handler is called as a lookup's is, with the reply,
+ * whatever its code and even if it is truncated, or else with an error.
+ */
+typedef void (*ngx_registry_reply_pt)(void *data, ngx_str_t *reply,
+    const char *error);
+
+
+typedef struct {
+    ngx_str_t                 name;
+    int                       type;
+    ngx_uint_t                tcp;        /* unsigned  tcp:1; */
+
+    /* as for a lookup; without quotas it is sent at once */
+    ngx_registry_quota_t     *quotas;
+    ngx_uint_t                failing;
+
+    ngx_registry_reply_pt     handler;
+    void                     *data;
+} ngx_registry_question_t;
+
+
+/* for questions only, to one of an array of ngx_addr_t */
+ngx_registry_resolver_t *ngx_registry_resolver_of(ngx_array_t *servers,
+    ngx_uint_t index, ngx_log_t *log);
+
+ngx_registry_lookup_t *ngx_registry_resolver_ask(
+    ngx_registry_resolver_t *resolver, ngx_registry_question_t *question);
+
+
 #endif /* _NGX_REGISTRY_LOOKUP_H_INCLUDED_ */

@@ -85,6 +85,17 @@ ngx_registry_meta_find(ngx_str_t meta, const char *name)
 }
 
 
+ngx_int_t
+ngx_registry_meta_priority(ngx_str_t meta)
+{
+    ngx_str_t  text;
+
+    text = ngx_registry_meta_find(meta, NGX_REGISTRY_META_ORDER);
+
+    return ngx_registry_number_whole(&text, NGX_REGISTRY_PRIORITIES - 1);
+}
+
+
 const char *
 ngx_registry_meta_refusal(ngx_registry_record_conf_t *conf, ngx_str_t *name,
     ngx_str_t *value)

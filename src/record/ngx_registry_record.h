@@ -26,6 +26,10 @@
 #define NGX_REGISTRY_META_ROUTE   "route"
 #define NGX_REGISTRY_META_RAMP    "slow_start"
 
+/* orders the backups of a registry that has priorities; the least is first */
+#define NGX_REGISTRY_META_ORDER   "priority"
+#define NGX_REGISTRY_PRIORITIES   65536
+
 
 /* snapshots hold the values of both enumerations: only append to them */
 
@@ -169,6 +173,9 @@ ngx_int_t ngx_registry_meta_next(ngx_str_t *rest, ngx_str_t *name,
 
 /* the value of this name; empty if there is none */
 ngx_str_t ngx_registry_meta_find(ngx_str_t meta, const char *name);
+
+/* less than NGX_REGISTRY_PRIORITIES, or NGX_ERROR if there is none */
+ngx_int_t ngx_registry_meta_priority(ngx_str_t meta);
 
 /* NULL if a record's metadata can hold this pair, or else why it cannot */
 const char *ngx_registry_meta_refusal(ngx_registry_record_conf_t *conf,

@@ -11,6 +11,8 @@ static void ngx_registry_effective_static_down(ngx_registry_watch_t *watch,
     ngx_registry_row_t *row, ngx_registry_effective_t *e);
 static ngx_uint_t ngx_registry_effective_rank(ngx_registry_watch_t *watch,
     ngx_registry_row_t *row);
+static ngx_uint_t ngx_registry_effective_backup(ngx_registry_watch_t *watch,
+    ngx_registry_row_t *row);
 
 
 void
@@ -135,7 +137,7 @@ ngx_registry_effective_rank(ngx_registry_watch_t *watch,
                              : NGX_REGISTRY_RANK_BUSY;
 
     case NGX_REGISTRY_BACKUP:
-        return NGX_REGISTRY_RANK_BACKUP;
+        return ngx_registry_effective_backup(watch, row);
 
     case NGX_REGISTRY_DRAINING:
         return watch->registry->last_resort ? NGX_REGISTRY_RANK_LAST_RESORT
@@ -144,4 +146,25 @@ ngx_registry_effective_rank(ngx_registry_watch_t *watch,
     default:
         return NGX_REGISTRY_RANK_DOWN;
     }
+}
+
+
+static ngx_uint_t
+ngx_registry_effective_backup(ngx_registry_watch_t *watch,
+    ngx_registry_row_t *row)
+{
+    ngx_int_t  priority;
+
+    if (!watch->registry->priorities) {
+        return NGX_REGISTRY_RANK_BACKUP;
+    }
+
+    priority = ngx_registry_meta_priority(ngx_registry_row_meta(row));
+
+    if (priority == NGX_ERROR) {
+        return NGX_REGISTRY_RANK_BACKUP;
+    }
+
+    return priority + (watch->backup ? NGX_REGISTRY_RANK_LATE_STANDBY
+                                     : NGX_REGISTRY_RANK_STANDBY);
 }

@@ -21,17 +21,20 @@
 
 /*
  * The lower rank serves first.  A preferred member comes before all of these:
- * its rank is NGX_REGISTRY_RANK_STATIC less its preference.
+ * its rank is NGX_REGISTRY_RANK_STATIC less its preference.  Where backups
+ * have a priority, that is added to one of the two ranks of standbys.
  */
 
 #define NGX_REGISTRY_RANK_STATIC       255
 #define NGX_REGISTRY_RANK_UP           256
 #define NGX_REGISTRY_RANK_BUSY         257
-#define NGX_REGISTRY_RANK_BACKUP       258
-#define NGX_REGISTRY_RANK_BUSY_BACKUP  259
-#define NGX_REGISTRY_RANK_LAST_RESORT  260
-#define NGX_REGISTRY_RANK_DRAINING     261
-#define NGX_REGISTRY_RANK_DOWN         262
+#define NGX_REGISTRY_RANK_STANDBY      258
+#define NGX_REGISTRY_RANK_BACKUP       (258 + NGX_REGISTRY_PRIORITIES)
+#define NGX_REGISTRY_RANK_BUSY_BACKUP  (259 + NGX_REGISTRY_PRIORITIES)
+#define NGX_REGISTRY_RANK_LATE_STANDBY (260 + NGX_REGISTRY_PRIORITIES)
+#define NGX_REGISTRY_RANK_LAST_RESORT  (260 + 2 * NGX_REGISTRY_PRIORITIES)
+#define NGX_REGISTRY_RANK_DRAINING     (261 + 2 * NGX_REGISTRY_PRIORITIES)
+#define NGX_REGISTRY_RANK_DOWN         (262 + 2 * NGX_REGISTRY_PRIORITIES)
 
 
 typedef struct {

@@ -8,6 +8,12 @@
 #include <upstream/ngx_registry_subset.h>
 
 
+/* whether a session keeps its backup, now that nobody before that rank can */
+
+#define ngx_registry_pick_keeps(sticky, turn)                                 \
+    ((sticky) && (turn) >= ngx_min((sticky)->rank, NGX_REGISTRY_RANK_BACKUP))
+
+
 static ngx_registry_peer_t *ngx_registry_pick_subset(ngx_registry_request_t *rq,
     ngx_registry_service_t *service, ngx_registry_pick_t *pick);
 static ngx_inline ngx_registry_peer_t *ngx_registry_pick_among(
@@ -17,6 +23,8 @@ static ngx_inline ngx_registry_peer_t *ngx_registry_pick_among(
 static ngx_registry_peer_t *ngx_registry_pick_split(ngx_registry_request_t *rq,
     ngx_registry_service_t *service, ngx_registry_peer_t *sticky,
     ngx_registry_pick_t *pick, ngx_registry_trial_t *trial);
+static ngx_uint_t ngx_registry_pick_next_rank(ngx_registry_service_t **sides,
+    ngx_uint_t n, ngx_uint_t rank);
 static ngx_inline ngx_registry_peer_t *ngx_registry_pick_tiers(
     ngx_registry_request_t *rq, ngx_registry_service_t *service,
     ngx_registry_peer_t *sticky, ngx_uint_t worst, ngx_registry_pick_t *pick,
@@ -113,7 +121,7 @@ ngx_registry_pick_among(ngx_registry_request_t *rq,
     /* a session does not keep a backup once others can serve again */
 
     if (sticky
-        && (sticky->rank < NGX_REGISTRY_RANK_BACKUP
+        && (sticky->rank < NGX_REGISTRY_RANK_STANDBY
             || sticky->rank >= NGX_REGISTRY_RANK_LAST_RESORT))
     {
         return sticky;
@@ -145,9 +153,11 @@ ngx_registry_pick_split(ngx_registry_request_t *rq,
 
     n = ngx_registry_split_order(rq, service, sides);
 
-    for (rank = NGX_REGISTRY_RANK_UP; rank < NGX_REGISTRY_RANK_DRAINING; rank++)
+    for (rank = NGX_REGISTRY_RANK_UP;
+         rank < NGX_REGISTRY_RANK_DRAINING;
+         rank = ngx_registry_pick_next_rank(sides, n, rank))
     {
-        if (sticky && rank >= NGX_REGISTRY_RANK_BACKUP) {
+        if (ngx_registry_pick_keeps(sticky, rank)) {
             return sticky;
         }
 
@@ -161,7 +171,32 @@ ngx_registry_pick_split(ngx_registry_request_t *rq,
         }
     }
 
-    return NULL;
+    return sticky;
+}
+
+
+/* of the many ranks that there are, the next that some side has */
+
+static ngx_uint_t
+ngx_registry_pick_next_rank(ngx_registry_service_t **sides, ngx_uint_t n,
+    ngx_uint_t rank)
+{
+    ngx_uint_t                    i, next;
+    ngx_registry_service_tier_t  *tier;
+
+    next = NGX_REGISTRY_RANK_DRAINING;
+
+    for (i = 0; i < n; i++) {
+        for (tier = sides[i]->tiers; tier; tier = tier->next) {
+
+            if (tier->rank > rank) {
+                next = ngx_min(next, tier->rank);
+                break;
+            }
+        }
+    }
+
+    return next;
 }
 
 
@@ -186,7 +221,7 @@ ngx_registry_pick_tiers(ngx_registry_request_t *rq,
     for (tier = service->tiers; tier && tier->rank <= worst; tier = tier->next)
     {
 
-        if (sticky && tier->rank >= NGX_REGISTRY_RANK_BACKUP) {
+        if (ngx_registry_pick_keeps(sticky, tier->rank)) {
             return sticky;
         }
 

@@ -389,7 +389,7 @@ ngx_registry_view_reaches(ngx_registry_view_t *view,
         /* a subset that has only backups lacks nobody */
 
         verdict->fallback = (peer->backup
-                             || peer->rank >= NGX_REGISTRY_RANK_BACKUP)
+                             || peer->rank >= NGX_REGISTRY_RANK_STANDBY)
                             && (asked == 0 || set->tiers->rank < peer->rank);
         return 1;
     }

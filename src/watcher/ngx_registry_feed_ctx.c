@@ -47,7 +47,8 @@ ngx_registry_feed_tap(ngx_registry_watch_ctx_t *wctx, ngx_str_t *path,
 
         if (ngx_registry_str_eq(&fctx->feed.path, path)
             && fctx->feed.nested == policy->select
-            && fctx->feed.rules == policy->rules)
+            && fctx->feed.rules == policy->rules
+            && fctx->feed.kind == wctx->watch->kind)
         {
             goto found;
         }
@@ -57,6 +58,8 @@ ngx_registry_feed_tap(ngx_registry_watch_ctx_t *wctx, ngx_str_t *path,
     if (fctx == NULL) {
         return NULL;
     }
+
+    fctx->feed.kind = wctx->watch->kind;
 
 found:
 
@@ -321,6 +324,35 @@ ngx_registry_feed_remove(ngx_registry_feed_t *feed, ngx_str_t *key,
     }
 
     ngx_registry_feed_check(feed, ngx_registry_inbox_event(fctx, &item, 1));
+}
+
+
+ngx_int_t
+ngx_registry_feed_keys(ngx_registry_feed_t *feed,
+    ngx_int_t (*handler)(ngx_registry_feed_t *feed, ngx_str_t *key))
+{
+    ngx_str_t                 key;
+    ngx_uint_t                i;
+    ngx_queue_t              *q;
+    ngx_registry_row_t       *row;
+    ngx_registry_tap_t       *taps;
+    ngx_registry_feed_ctx_t  *fctx;
+
+    fctx = ngx_registry_feed_ctx_of(feed);
+    taps = fctx->taps.elts;
+
+    for (i = 0; i < fctx->taps.nelts; i++) {
+        ngx_registry_queue_each(q, &taps[i].wctx->mirror.entries) {
+            row = ngx_registry_entry_of(q)->members->row;
+            key = ngx_registry_row_key(row);
+
+            if (!row->missing && handler(feed, &key) != NGX_OK) {
+                return NGX_ERROR;
+            }
+        }
+    }
+
+    return NGX_OK;
 }
 
 

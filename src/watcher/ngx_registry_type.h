@@ -92,6 +92,8 @@ typedef struct {
     /* the values are rules, not records */
     ngx_uint_t                     rules;     /* unsigned  rules:1; */
 
+    ngx_uint_t                     kind;     /* that of its watches */
+
     void                          *data;     /* feed_size bytes, zeroed once */
 } ngx_registry_feed_t;
 
@@ -216,6 +218,10 @@ void ngx_registry_feed_put(ngx_registry_feed_t *feed,
     ngx_registry_item_t *item);
 void ngx_registry_feed_remove(ngx_registry_feed_t *feed, ngx_str_t *key,
     ngx_str_t *previous);
+
+/* the keys that the feed's watches have, from before a reload or restart too */
+ngx_int_t ngx_registry_feed_keys(ngx_registry_feed_t *feed,
+    ngx_int_t (*handler)(ngx_registry_feed_t *feed, ngx_str_t *key));
 
 /* this path alone is in trouble; subscribe() follows after a pause */
 void ngx_cdecl ngx_registry_feed_failed(ngx_registry_feed_t *feed,

@@ -1,4 +1,5 @@
-# Names under a c-ares that caches answers unless it is told not to.
+# Names and the dns type under a current c-ares, which caches answers unless it
+# is told not to, and parses them itself.
 
 use v5.36;
 
@@ -39,6 +40,33 @@ scenario 'an empty answer is not remembered' => sub {
 
     $dns->put('api.test', [ $hosts[1] ]);
     $nginx->answers_are('/', [ $at[1] ], 'and its next address serves');
+};
+
+scenario 'the dns type' => sub {
+    local $ENV{LD_LIBRARY_PATH} = $library;
+    delete local $ENV{TEST_REGISTRY_ONLY};
+
+    for my $file (qw(t/dns.t t/dns_replies.t)) {
+        my $process = spawn($^X, $file);
+
+        wait_until("$file ends", sub { !$process->running }, 300);
+        is $process->finish, 0, "$file passes" or diag $process->output;
+    }
+};
+
+scenario 'its header deprecates nothing that is used' => sub {
+    my $nginx = ($ENV{TEST_REGISTRY_BUILD} // 'build') . '/nginx';
+    my @files = grep { read_file($_) =~ /<ares\.h>/ } glob 'src/*/*.c';
+
+    my ($status, $output) = run_command(
+        qw(cc -fsyntax-only -Wall -Werror -H -I src -I), "$library/../include",
+        (map {"-I$nginx/$_"} qw(objs src/core src/event src/event/modules
+            src/event/quic src/os/unix)),
+        @files
+    );
+
+    like $output, qr{c-ares/lib/\.\./include/ares\.h}, 'that header is read';
+    is $status, 0, 'and the sources compile' or diag $output;
 };
 
 done_testing();

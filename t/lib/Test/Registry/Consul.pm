@@ -19,14 +19,15 @@ our @EXPORT_OK = qw(consul);
 
 my $ROOT_TOKEN = '00000000-0000-4000-8000-000000000001';
 
-# Options: acl (deny by default), datacenter, tls (a CA, for https_url).
+# Options: acl (deny by default), datacenter, dns (for dns_address), tls (a CA,
+# for https_url).
 sub consul (%options) {
     my $self = __PACKAGE__->new(%options,
         program => $ENV{TEST_CONSUL_BINARY} // installed('consul/bin/consul'));
 
     $self->{ports} = {
         http => $self->{port},
-        dns  => -1,
+        dns  => $options{dns} ? free_port() : -1,
         map { $_ => free_port() } qw(server serf_lan serf_wan),
     };
 
@@ -76,6 +77,10 @@ sub _tls ($self, $ca) {
 
 sub https_url ($self) {
     return "https://127.0.0.1:$self->{ports}{https}";
+}
+
+sub dns_address ($self) {
+    return "127.0.0.1:$self->{ports}{dns}";
 }
 
 sub command ($self) {
