@@ -81,6 +81,24 @@ scenario 'a log of its own' => sub {
     $nginx->logs($LAST, 'also in the error log');
 };
 
+scenario "a worker's lines" => sub {
+    my $log = log_dir() . '/registry.log';
+    my $servers = backends(4);
+    my @own = $servers->addresses;
+
+    $etcd->put_many(map { ("/worker/$_" => $own[$_]) } keys @own);
+
+    my $nginx = proxy('registry_watch main /worker; registry_outliers;',
+        main   => block() . "registry_log $log;",
+        server => 'location / { proxy_pass http://api; }');
+
+    $nginx->answers_are('/', \@own, 'all serve');
+    $servers->fail($own[0]);
+
+    eventually sub { $nginx->spread; read_file($log) },
+        qr/\[warn\] .* upstream "api": .*\Q$own[0]\E.* ejected/, 'an ejection';
+};
+
 scenario 'the error log keeps its lines' => sub {
     my $log = log_dir() . '/registry.log';
 

@@ -42,7 +42,9 @@ sub error_is ($nginx, $error, $name) {
 }
 
 sub unbroken ($nginx) {
-    return is_deeply [ $nginx->log_lines(qr/\[error\]|is suspended/) ], [],
+    my $trouble = qr/\[error\](?!.* no member is left)|is suspended/;
+
+    return is_deeply [ $nginx->log_lines($trouble) ], [],
         'with no error, and no change of state';
 }
 

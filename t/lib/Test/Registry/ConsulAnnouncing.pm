@@ -155,8 +155,7 @@ sub _example ($agent) {
     my ($address, $url, $dir) = ($service->address, $agent->url, $nginx->dir);
 
     my $text = relocate(read_file('conf/registrar.conf'), $nginx)
-        =~ s{http://127.0.0.1:8500}{$url}r =~ s/127.0.0.1:9000/$address/gr
-        =~ s{registry_log \K[^;]+}{$dir/registry.log}r;
+        =~ s{http://127.0.0.1:8500}{$url}r =~ s/127.0.0.1:9000/$address/gr;
 
     write_file($text =~ /token_file ([^;]+)/, $secret);
 

@@ -93,6 +93,7 @@ sub _paths ($text, $dir) {
 
     $text =~ s/^\s*(?:pid|error_log|registry_state_path)\s[^;]+;//mg;
     $text =~ s{\baccess_log\s+\K(?!off\b)[^\s;]+}{$dir/access.log}g;
+    $text =~ s{\bregistry_log\s+\K/[^\s;]+}{$dir/registry.log}g;
 
     $temp .= " access_log $dir/access.log;";
 
