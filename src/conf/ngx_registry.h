@@ -75,6 +75,13 @@ typedef struct {
 } ngx_registry_server_t;
 
 
+/* "unix:PATH" has the host "localhost"; NULL for any other server */
+
+#define ngx_registry_server_socket(s)                                         \
+    (ngx_registry_text_is(&(s)->scheme, "unix") ? (char *) (s)->path.data     \
+                                                : NULL)
+
+
 /* all strings here and in ngx_registry_server_t are null-terminated */
 
 struct ngx_registry_s {

@@ -7,11 +7,12 @@
 #include <conf/ngx_registry_conf.h>
 
 
-/* "[scheme://]host[:port][/path]", without looking the host up */
+/* "[scheme://]host[:port][/path]" or "unix:path"; no host is looked up */
 
 
 static const char *ngx_registry_server_parse(const char **schemes,
     ngx_registry_server_t *server);
+static const char *ngx_registry_server_unix(ngx_registry_server_t *server);
 static const char *ngx_registry_server_host(ngx_registry_server_t *server,
     u_char *p, u_char *last);
 static ngx_uint_t ngx_registry_server_scheme(const char **schemes,
@@ -71,6 +72,15 @@ ngx_registry_server_parse(const char **schemes, ngx_registry_server_t *server)
     p = server->text.data;
     last = p + server->text.len;
 
+    server->scheme.data = p;
+    server->scheme.len = sizeof("unix") - 1;
+
+    if (ngx_strncmp(p, "unix:", sizeof("unix:") - 1) == 0
+        && ngx_registry_server_scheme(schemes, &server->scheme))
+    {
+        return ngx_registry_server_unix(server);
+    }
+
     if (strchr((char *) p, '@')) {
         return "credentials belong in \"user\" and \"password_file\"";
     }
@@ -81,7 +91,7 @@ ngx_registry_server_parse(const char **schemes, ngx_registry_server_t *server)
 
     mark = (u_char *) ngx_strstr(p, "://");
 
-    server->scheme.data = p;
+    server->scheme.len = 0;
 
     if (mark) {
         server->scheme.len = mark - p;
@@ -98,6 +108,38 @@ ngx_registry_server_parse(const char **schemes, ngx_registry_server_t *server)
     server->path.len = last - server->path.data;
 
     return ngx_registry_server_host(server, p, server->path.data);
+}
+
+
+/* DOCKER_HOST and the like write "unix:///path" */
+
+static const char *
+ngx_registry_server_unix(ngx_registry_server_t *server)
+{
+    u_char              *p;
+    struct sockaddr_un   saun;
+
+    p = server->text.data + sizeof("unix:") - 1;
+
+    if (ngx_strncmp(p, "//", 2) == 0) {
+        p += 2;
+    }
+
+    ngx_str_set(&server->host, "localhost");
+
+    server->port = 0;
+    server->path.data = p;
+    server->path.len = ngx_strlen(p);
+
+    if (*p != '/') {
+        return "the socket's path must be absolute";
+    }
+
+    if (server->path.len >= sizeof(saun.sun_path)) {
+        return "the socket's path is too long";
+    }
+
+    return NULL;
 }
 
 
@@ -182,9 +224,9 @@ ngx_registry_server_error(ngx_conf_t *cf, const char **schemes,
     p = ngx_slprintf(why, last, "%s", *cause ? cause : "it must look like");
 
     for (s = schemes; *s && *cause == '\0'; s++) {
-        p = ngx_slprintf(p, last, "%s \"%s%shost:port\"",
-                         s == schemes ? "" : " or",
-                         *s, **s ? "://" : "");
+        p = ngx_slprintf(p, last, "%s \"%s%s\"", s == schemes ? "" : " or", *s,
+                         ngx_strcmp(*s, "unix") == 0
+                         ? ":/path" : (**s ? "://host:port" : "host:port"));
     }
 
     ngx_conf_log_error(NGX_LOG_EMERG, cf, 0, "invalid server \"%*s\", %*s",

@@ -82,6 +82,7 @@ typedef struct {
 
     /* why the transfer failed; NULL if it ended well, whatever its status */
     const char                    *error;
+    ngx_err_t                      err;        /* of connect(), or 0 */
 
     /* for messages: the error, or else such as "HTTP 502 (text/html)" */
     const char                    *cause;

@@ -21,6 +21,9 @@ struct ngx_registry_origin_s {
     ngx_registry_tls_t      *tls;
     ngx_log_t               *log;
 
+    /* the path of the Unix socket that the server is, or NULL */
+    const char              *socket;
+
     /* the current contents of one of those files; len is 0 if it is unset */
     ngx_str_t             *(*secret)(ngx_registry_origin_t *origin,
                                      ngx_registry_secret_t *secret);

@@ -307,10 +307,20 @@ static ngx_uint_t
 ngx_registry_transfer_set_url(ngx_registry_curl_transfer_t *t, ngx_str_t *uri)
 {
     u_char                 *url;
+    ngx_str_t              *base;
     ngx_uint_t              ok;
     ngx_registry_origin_t  *origin;
 
+    static ngx_str_t        local = ngx_string("http://localhost");
+
     origin = t->client->origin;
+    base = origin->socket ? &local : &origin->server->text;
+
+    if (origin->socket
+        && !ngx_registry_transfer_set(t, UNIX_SOCKET_PATH, origin->socket))
+    {
+        return 0;
+    }
 
     if (t->client->connect_to) {
         t->connect_to = curl_slist_append(NULL, t->client->connect_to);
@@ -322,12 +332,12 @@ ngx_registry_transfer_set_url(ngx_registry_curl_transfer_t *t, ngx_str_t *uri)
         }
     }
 
-    url = ngx_alloc(origin->server->text.len + uri->len + 1, origin->log);
+    url = ngx_alloc(base->len + uri->len + 1, origin->log);
     if (url == NULL) {
         return 0;
     }
 
-    (void) ngx_sprintf(url, "%V%V%Z", &origin->server->text, uri);
+    (void) ngx_sprintf(url, "%V%V%Z", base, uri);
 
     ok = ngx_registry_transfer_set(t, URL, (char *) url);
 
@@ -689,6 +699,8 @@ ngx_registry_transfer_finish(ngx_registry_curl_transfer_t *t, CURLcode code)
             return;
         }
 
+        t->err = (ngx_err_t) err;
+
         *ngx_strerror(err, text, sizeof(text) - 1) = '\0';
 
         ngx_registry_transfer_error(t, "connect() failed (%l: %s)", err, text);
@@ -706,6 +718,7 @@ ngx_registry_transfer_reply(ngx_registry_curl_transfer_t *t,
     ngx_registry_curl_reply_t *reply, u_char *cause)
 {
     reply->status = t->status;
+    reply->err = t->err;
     reply->body.len = t->in.len;
     reply->body.data = t->in.data ? t->in.data : (u_char *) "";
     reply->headers.len = t->head.len;

@@ -38,6 +38,7 @@ struct ngx_registry_curl_transfer_s {
     ngx_registry_buf_t             head;
     ngx_registry_buf_t             in;
     ngx_uint_t                     status;     /* set when the head is whole */
+    ngx_err_t                      err;        /* of connect() */
 
     unsigned                       open:1;
     unsigned                       paused:1;

@@ -241,6 +241,7 @@ ngx_registry_link_set_server(ngx_registry_link_t *link, ngx_uint_t index)
     link->origin.server = link->server;
     link->origin.tls = &link->registry->tls;
     link->origin.log = link->log;
+    link->origin.socket = ngx_registry_server_socket(link->server);
     link->origin.secret = ngx_registry_link_origin_secret;
 }
 
