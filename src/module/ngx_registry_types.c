@@ -27,6 +27,7 @@ extern const ngx_registry_type_t  ngx_registry_nacos_type;
 extern const ngx_registry_type_t  ngx_registry_consul_type;
 extern const ngx_registry_type_t  ngx_registry_kubernetes_type;
 extern const ngx_registry_type_t  ngx_registry_dns_type;
+extern const ngx_registry_type_t  ngx_registry_docker_type;
 
 
 static const ngx_registry_type_t  *ngx_registry_types[] = {
@@ -37,6 +38,7 @@ static const ngx_registry_type_t  *ngx_registry_types[] = {
     &ngx_registry_consul_type,
     &ngx_registry_kubernetes_type,
     &ngx_registry_dns_type,
+    &ngx_registry_docker_type,
     NULL
 };
 

@@ -312,6 +312,19 @@ const ngx_registry_layout_t  ngx_registry_layouts[] = {
       .labels = ngx_registry_paths("Attrs"),
       .meta = ngx_registry_paths("Name", "ContainerID", "Tags") },
 
+    /* what the type "docker" makes of a container */
+
+    { .formats = NGX_REGISTRY_FORMAT_JSON,
+      .all = ngx_registry_paths("container_endpoints"),
+      .sources = ngx_registry_sources(
+          { .kind = NGX_REGISTRY_SOURCE_CHOICES,
+            .from = "container_endpoints" }),
+      .weight = ngx_registry_paths("weight"),
+      .state = ngx_registry_usual_states,
+      .states = ngx_registry_state_words,
+      .labels = ngx_registry_usual_labels,
+      .strict = 1 },
+
     { .formats = NGX_REGISTRY_FORMAT_FILE_SD|NGX_REGISTRY_FORMAT_JSON,
       .all = ngx_registry_paths("targets"),
       .list = ngx_registry_paths("targets"),

@@ -29,6 +29,8 @@ static void ngx_registry_offer_urls(ngx_registry_parser_t *rp,
     ngx_registry_json_t *urls, ngx_registry_json_t *schemes);
 static void ngx_registry_offer_listeners(ngx_registry_parser_t *rp,
     const ngx_registry_source_t *source, ngx_registry_json_t *listeners);
+static void ngx_registry_offer_choice(ngx_registry_parser_t *rp,
+    ngx_registry_json_t *choices);
 
 
 ngx_int_t
@@ -63,6 +65,11 @@ ngx_registry_offer_source(ngx_registry_parser_t *rp,
 
     if (source->kind == NGX_REGISTRY_SOURCE_LISTENERS) {
         ngx_registry_offer_listeners(rp, source, from);
+        return NGX_OK;
+    }
+
+    if (source->kind == NGX_REGISTRY_SOURCE_CHOICES) {
+        ngx_registry_offer_choice(rp, from);
         return NGX_OK;
     }
 
@@ -298,5 +305,49 @@ ngx_registry_offer_listeners(ngx_registry_parser_t *rp,
 
             ngx_registry_address_offer(rp, &a);
         }
+    }
+}
+
+
+static void
+ngx_registry_offer_choice(ngx_registry_parser_t *rp,
+    ngx_registry_json_t *choices)
+{
+    ngx_registry_json_t     *choice, *others;
+    ngx_registry_address_t   a;
+
+    static ngx_str_t         networks = ngx_string("ambiguous_network");
+    static ngx_str_t         ports = ngx_string("ambiguous_port");
+
+    for (choice = ngx_registry_json_first(choices);
+         choice && !ngx_registry_text_same(&choice->name, &rp->conf->endpoint);
+         choice = choice->next)
+    {
+        /* void */
+    }
+
+    if (ngx_registry_offer_split(ngx_registry_json_get(choice, "host"), &a)
+        != NGX_OK)
+    {
+        return;
+    }
+
+    (void) ngx_registry_offer_port(ngx_registry_json_get(choice, "port"), &a);
+
+    /* there is no other offer, and this one counts without a port too */
+
+    rp->address = a;
+    rp->rank = 1;
+
+    others = ngx_registry_json_get(choice, "networks");
+
+    if (others) {
+        ngx_registry_meta_add(&rp->meta, &networks, &others->text);
+    }
+
+    others = ngx_registry_json_get(choice, "ports");
+
+    if (others && rp->conf->port == 0) {
+        ngx_registry_meta_add(&rp->meta, &ports, &others->text);
     }
 }

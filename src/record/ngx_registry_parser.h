@@ -137,7 +137,13 @@ typedef enum {
     NGX_REGISTRY_SOURCE_URLS,
 
     /* "from" maps listeners to objects, where each "address" is an address */
-    NGX_REGISTRY_SOURCE_LISTENERS
+    NGX_REGISTRY_SOURCE_LISTENERS,
+
+    /*
+     * "from" maps each value of "endpoint", the empty one too, to a "host" and
+     * a "port", and to the "networks" and "ports" that would do as well
+     */
+    NGX_REGISTRY_SOURCE_CHOICES
 } ngx_registry_source_e;
 
 
@@ -238,7 +244,6 @@ ngx_int_t ngx_registry_number_whole(ngx_str_t *text, ngx_int_t max);
 ngx_int_t ngx_registry_number_flag(ngx_str_t *text);
 ngx_int_t ngx_registry_number_weight(ngx_str_t *text);
 ngx_int_t ngx_registry_number_seconds(ngx_str_t *text);
-int64_t ngx_registry_number_time(ngx_str_t *text);
 
 const ngx_registry_state_word_t *ngx_registry_state_find(
     const ngx_registry_state_word_t *words, ngx_str_t *text);

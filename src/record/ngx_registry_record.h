@@ -146,6 +146,9 @@ ngx_int_t ngx_registry_record_parse(ngx_registry_record_conf_t *conf,
 /* takes spaces off both ends, and what an editor shows as one or not at all */
 void ngx_registry_plain_trim(ngx_str_t *text);
 
+/* epoch milliseconds, from a number or a date; negative if it is neither */
+int64_t ngx_registry_number_time(ngx_str_t *text);
+
 /* whether a text is a list in YAML, parts of which could pass for addresses */
 ngx_uint_t ngx_registry_record_is_yaml(ngx_str_t *text);
 

@@ -12,7 +12,6 @@
 
 static void ngx_registry_rest_separate(ngx_registry_buf_t *uri,
     const char *name);
-static ngx_int_t ngx_registry_rest_item(void *data, ngx_registry_item_t *item);
 
 
 const char  *ngx_registry_rest_schemes[] = { "http", "https", NULL };
@@ -216,7 +215,7 @@ ngx_registry_rest_list(ngx_registry_feed_t *feed, ngx_str_t *body,
 }
 
 
-static ngx_int_t
+ngx_int_t
 ngx_registry_rest_item(void *data, ngx_registry_item_t *item)
 {
     ngx_registry_feed_list_item(data, item);

@@ -73,6 +73,9 @@ void ngx_registry_rest_failed(ngx_registry_feed_t *feed,
 ngx_int_t ngx_registry_rest_list(ngx_registry_feed_t *feed, ngx_str_t *body,
     ngx_registry_rest_read_pt parser);
 
+/* the handler that adds an item to the listing of a feed, which is its data */
+ngx_int_t ngx_registry_rest_item(void *data, ngx_registry_item_t *item);
+
 
 extern const char  *ngx_registry_rest_schemes[];
 

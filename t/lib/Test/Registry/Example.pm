@@ -99,11 +99,12 @@ sub _paths ($text, $dir) {
 
     $text =~ s/^\s*http\s*\{\K/ $temp/m;
 
+    $text .= "\nregistry_state_path $dir/registry;" if $text =~ /\bregistry\s/;
+
     return <<~"END";
         $text
         pid $dir/nginx.pid;
         error_log $dir/error.log info;
-        registry_state_path $dir/registry;
         END
 }
 

@@ -11,7 +11,7 @@ use POSIX qw(_exit);
 
 use Test::Registry::Files qw(append_file read_file temp_dir write_file);
 use Test::Registry::Ports qw(free_port listen_on);
-use Test::Registry::Process qw(spawn);
+use Test::Registry::Process;
 use Test::Registry::Scope qw(on_leave);
 
 our @EXPORT_OK = qw(fake_http);
@@ -22,15 +22,41 @@ our @EXPORT_OK = qw(fake_http);
 sub fake_http ($script, $port = free_port()) {
     my $self = bless { dir => temp_dir('fake'), port => $port }, __PACKAGE__;
 
-    my $process = spawn(sub { $self->_serve($script) });
+    return $self->own($script)->start;
+}
 
-    on_leave(sub {
-        my $errors = $process->output;
-        die "the fake server's script failed: $errors\n" if $errors;
-    });
+# A subclass may listen elsewhere, and do a handshake before each request.
+sub listener ($self)          { return listen_on($self->{port}) }
+sub greet    ($self, $socket) { return 1 }
 
-    $process->wait_ready('the fake server listens',
+# It ends with the present scenario, whichever starts it again.
+sub own ($self, $script) {
+    $self->{script} = $script;
+
+    on_leave(sub { $self->crash });
+
+    return $self;
+}
+
+sub start ($self) {
+    unlink "$self->{dir}/requests";
+
+    $self->{process} = Test::Registry::Process->new(
+        sub { $self->_serve($self->{script}) });
+
+    $self->{process}->wait_ready('the fake server listens',
         sub { -e "$self->{dir}/requests" });
+
+    return $self;
+}
+
+sub crash ($self) {
+    my $process = delete $self->{process} or return $self;
+    my $errors = $process->output;
+
+    $process->stop('KILL');
+
+    die "the fake server's script failed: $errors\n" if $errors;
 
     return $self;
 }
@@ -56,7 +82,7 @@ sub requests ($self) {
 }
 
 sub _serve ($self, $script) {
-    my $listener = listen_on($self->{port});
+    my $listener = $self->listener;
     my $number = 0;
 
     local $SIG{CHLD} = 'IGNORE';
@@ -80,6 +106,8 @@ sub _serve ($self, $script) {
 }
 
 sub _answer ($self, $socket, $script, $number) {
+    $self->greet($socket) or return;
+
     my $request = _read_request($socket) or return;
 
     # The preface of HTTP/2, which a client may try first.
@@ -120,7 +148,9 @@ sub _read_request ($socket) {
         ? hex((<$socket> // 0) =~ s/\s+//r)
         : $headers{'content-length'} // 0;
 
-    read($socket, my $body, $size);
+    my $body = '';
+
+    read($socket, $body, $size) if $size;
 
     return {
         method  => $method,
