@@ -59,6 +59,7 @@ scenario 'the fields' => sub {
                 registry => 'main', path => '/fields', state => 'connected',
                 holding => $FALSE, from_snapshot => $FALSE,
                 last_error => undef, unwritten => 0,
+                revision => $etcd->revision,
             } ],
             rules   => [], rules_watch => undef,
             members => [ {
@@ -78,7 +79,11 @@ scenario 'the fields' => sub {
 
     unlike $nginx->get('/_status')->{body}, qr/swordfish/, 'no raw value';
 
-    $etcd->del('/fields/a');
+    my $revision = $etcd->del('/fields/a');
+
+    eventually sub { $nginx->upstream('api')->{watches}[0]{revision} },
+        $revision, 'the revision follows';
+    is_deeply $nginx->members('api'), [], 'and its change is applied';
 
     eventually sub { $nginx->registry->{changes}[0]{text} },
         qr/127\.0\.0\.2:8080/, 'the latest change comes first';

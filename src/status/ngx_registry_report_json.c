@@ -301,6 +301,13 @@ ngx_registry_emit_watch(ngx_registry_report_t *rp,
 
     ngx_registry_report_printf(rp, ", \"unwritten\": %ui", s->unwritten);
 
+    if (s->revision) {
+        ngx_registry_report_printf(rp, ", \"revision\": %uL", s->revision);
+
+    } else {
+        ngx_registry_report_literal(rp, ", \"revision\": null");
+    }
+
     incomplete = ngx_registry_report_incomplete(w);
 
     if (incomplete) {

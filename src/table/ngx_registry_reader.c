@@ -440,6 +440,7 @@ ngx_registry_reader_summary(ngx_registry_reader_t *reader,
         summary->holding = (table->holding || table->borrowing);
         summary->from_snapshot = (table->from_snapshot != 0);
         summary->unwritten = table->unwritten;
+        summary->revision = table->revision;
         summary->error.len = ngx_registry_note_read(&table->error,
                                                     summary->text);
 

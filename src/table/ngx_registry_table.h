@@ -99,6 +99,7 @@ struct ngx_registry_table_s {
     ngx_atomic_t                    borrowing; /* members from before an edit */
     ngx_atomic_t                    borrow_start;
     ngx_atomic_t                    unwritten; /* rows that did not fit */
+    volatile uint64_t               revision;  /* the registry's own, or 0 */
     ngx_registry_note_t             error;
 };
 
@@ -172,6 +173,7 @@ typedef struct {
     ngx_registry_state_e            state;
     ngx_msec_t                      silence;
     ngx_uint_t                      unwritten;
+    uint64_t                        revision;
     ngx_str_t                       error;     /* empty, or in "text" */
     unsigned                        ready:1;
     unsigned                        holding:1;

@@ -327,6 +327,28 @@ ngx_registry_feed_remove(ngx_registry_feed_t *feed, ngx_str_t *key,
 }
 
 
+void
+ngx_registry_feed_revision(ngx_registry_feed_t *feed, uint64_t revision)
+{
+    ngx_uint_t                i;
+    ngx_registry_tap_t       *taps;
+    ngx_registry_feed_ctx_t  *fctx;
+
+    fctx = ngx_registry_feed_ctx_of(feed);
+
+    if (fctx->phase != NGX_REGISTRY_OPEN || fctx->revision == revision) {
+        return;
+    }
+
+    fctx->revision = revision;
+    taps = fctx->taps.elts;
+
+    for (i = 0; i < fctx->taps.nelts; i++) {
+        (void) ngx_registry_watch_edit(taps[i].wctx);
+    }
+}
+
+
 ngx_int_t
 ngx_registry_feed_keys(ngx_registry_feed_t *feed,
     ngx_int_t (*handler)(ngx_registry_feed_t *feed, ngx_str_t *key))
@@ -392,6 +414,7 @@ ngx_registry_feed_failed(ngx_registry_feed_t *feed, const char *fmt, ...)
 
     fctx->phase = NGX_REGISTRY_FAILED;
     fctx->failures++;
+    fctx->revision = 0;
 
     error = &fctx->error;
 

@@ -167,6 +167,7 @@ ngx_registry_flush_stage(ngx_registry_watch_ctx_t *wctx)
         }
 
         wctx->vouched = wctx->lctx->contact;
+        wctx->reported = wctx->fctx->revision;
 
         return NGX_OK;
 
@@ -517,6 +518,15 @@ ngx_registry_flush_watch_locked(ngx_registry_watch_ctx_t *wctx)
     table->borrow_start = mirror->borrow_start;
     table->borrowing = (mirror->borrowed != NULL);
     table->unwritten = wctx->nunwritten;
+
+    /* a feed that has failed meanwhile may have lost a part of the batch */
+
+    if (wctx->reported && wctx->fctx->revision) {
+        wctx->revision = wctx->reported;
+    }
+
+    ngx_registry_store_barrier();
+    table->revision = wctx->revision;
 
     if (wctx->lctx->error.len) {
         error = &wctx->lctx->error;

@@ -69,6 +69,7 @@ ngx_registry_watch_adopt(ngx_registry_watch_ctx_t *wctx,
 
     wctx->contact = copy->contact;
     wctx->state = table->state;
+    wctx->revision = table->revision;
     wctx->ready = (table->ready != 0);
     wctx->holding = (table->holding != 0);
 

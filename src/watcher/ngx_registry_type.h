@@ -219,6 +219,12 @@ void ngx_registry_feed_put(ngx_registry_feed_t *feed,
 void ngx_registry_feed_remove(ngx_registry_feed_t *feed, ngx_str_t *key,
     ngx_str_t *previous);
 
+/*
+ * Optional, after a listing or events: all of the path's changes up to this
+ * revision or index of the registry's own have been reported.
+ */
+void ngx_registry_feed_revision(ngx_registry_feed_t *feed, uint64_t revision);
+
 /* the keys that the feed's watches have, from before a reload or restart too */
 ngx_int_t ngx_registry_feed_keys(ngx_registry_feed_t *feed,
     ngx_int_t (*handler)(ngx_registry_feed_t *feed, ngx_str_t *key));

@@ -51,6 +51,7 @@ typedef struct {
     ngx_registry_logged_t      logged;
 
     ngx_registry_items_t       listing;    /* so far */
+    uint64_t                   revision;   /* as reported; 0 if unknown */
 } ngx_registry_feed_ctx_t;
 
 
@@ -110,6 +111,10 @@ typedef struct {
     ngx_registry_stage_e       stage;
     ngx_msec_t                 vouched;    /* the contact before the batch */
     ngx_uint_t                 pauses;
+
+    /* the registry's revision at the end of the batch, and the last applied */
+    uint64_t                   reported;
+    uint64_t                   revision;
 
     ngx_registry_writer_t      writer;
     ngx_queue_t                queue;      /* in "dirty", or in none */

@@ -586,6 +586,7 @@ ngx_registry_consul_listed(ngx_registry_feed_t *feed, ngx_str_t *body,
 
     if (f->listed && f->digest == digest) {
         ngx_registry_link_contact(feed->link);
+        ngx_registry_feed_revision(feed, index);
         ngx_registry_consul_schedule(feed, index);
 
     } else if (!filtered || !ngx_registry_consul_empty(feed, body)) {
@@ -690,6 +691,7 @@ ngx_registry_consul_list(ngx_registry_feed_t *feed, ngx_str_t *body,
 
     if (ngx_registry_rest_list(feed, body, ngx_registry_consul_read) == NGX_OK)
     {
+        ngx_registry_feed_revision(feed, index);
         ngx_registry_consul_schedule(feed, index);
     }
 }

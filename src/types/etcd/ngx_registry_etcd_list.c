@@ -368,6 +368,7 @@ ngx_registry_etcd_list_end(ngx_registry_etcd_listing_t *ls)
 
     ngx_registry_etcd_list_begin(ls);
     ngx_registry_feed_list_end(feed);
+    ngx_registry_feed_revision(feed, ef->revision);
 
     ngx_registry_etcd_list_stop(ls);
     ngx_registry_etcd_watch(ef);

@@ -393,6 +393,7 @@ ngx_registry_etcd_watch_message(void *data,
     }
 
     ef->revision = ef->seen;
+    ngx_registry_feed_revision(ef->feed, ef->revision);
 
     if (message->canceled) {
         ngx_registry_etcd_watch_canceled(ef, message);

@@ -42,6 +42,7 @@ static const char *ngx_registry_namespace_page(void *data,
     ngx_registry_kubernetes_doc_t *doc);
 static void ngx_registry_namespace_listed(ngx_registry_curl_request_t *r,
     ngx_registry_curl_reply_t *reply);
+static void ngx_registry_namespace_revision(ngx_registry_namespace_t *ns);
 static const char *ngx_registry_namespace_advance(ngx_registry_namespace_t *ns,
     ngx_registry_json_t *object);
 static void ngx_registry_namespace_watch(ngx_registry_namespace_t *ns);
@@ -345,7 +346,25 @@ ngx_registry_namespace_listed(ngx_registry_curl_request_t *r,
                                  ngx_registry_namespace_member(q)->feed);
     }
 
+    ngx_registry_namespace_revision(ns);
     ngx_registry_namespace_watch(ns);
+}
+
+
+/* a version need not be a number, though kube-apiserver's are */
+
+static void
+ngx_registry_namespace_revision(ngx_registry_namespace_t *ns)
+{
+    off_t         version;
+    ngx_queue_t  *q;
+
+    version = ngx_atoof(ns->version.data, ns->version.len);
+
+    ngx_registry_namespace_each(q, ns) {
+        ngx_registry_feed_revision(ngx_registry_namespace_member(q)->feed,
+                                   ngx_max(version, 0));
+    }
 }
 
 
@@ -408,6 +427,7 @@ ngx_registry_namespace_event(void *data, ngx_registry_kubernetes_doc_t *doc)
 {
     ngx_registry_namespace_t  *ns = data;
 
+    const char           *error;
     ngx_registry_json_t  *type, *object;
 
     type = ngx_registry_json_get(doc->root, "type");
@@ -420,7 +440,13 @@ ngx_registry_namespace_event(void *data, ngx_registry_kubernetes_doc_t *doc)
 
     ns->put_off = 0;
 
-    return ngx_registry_namespace_change(ns, type, object, doc->large);
+    error = ngx_registry_namespace_change(ns, type, object, doc->large);
+
+    if (error == NULL) {
+        ngx_registry_namespace_revision(ns);
+    }
+
+    return error;
 }
 
 
