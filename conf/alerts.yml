@@ -38,16 +38,51 @@ groups:
             that the registry {{ $labels.registry }} no longer listed.
 
       - alert: NginxRegistryUpstreamEmpty
-        expr: >-
-          sum without (state)
-          (nginx_registry_members{state=~"up|busy|backup"}) == 0
+        expr: nginx_registry_upstream_serving == 0
         for: 1m
         labels:
           severity: critical
         annotations:
           summary: >-
             The upstream {{ $labels.upstream }} on {{ $labels.instance }} has
-            no member that can take a request.
+            no server that can take a request.
+
+      # Failures never take out an only server, or one with max_fails=0.
+      - alert: NginxRegistryUpstreamFailing
+        expr: >-
+          nginx_registry_upstream_failing > 0
+          and nginx_registry_upstream_failing == nginx_registry_upstream_serving
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            Every server that the upstream {{ $labels.upstream }} on
+            {{ $labels.instance }} sends requests to is failing.
+
+      - alert: NginxRegistryServiceEmpty
+        expr: nginx_registry_service_serving == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            The service {{ $labels.service }} of {{ $labels.upstream }} on
+            {{ $labels.instance }} has no server that can take a request.
+
+      # A failed server is tried again now and then: hence the average.  The
+      # other reasons have alerts of their own.
+      - alert: NginxRegistryUpstreamDegraded
+        expr: >-
+          avg_over_time(nginx_registry_upstream_health_reason
+          {reason=~"failed|failing|ejected|backup|fail_open"}[5m]) > 0.5
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            The upstream {{ $labels.upstream }} on {{ $labels.instance }} is
+            degraded: {{ $labels.reason }}.
 
       - alert: NginxRegistryRulesNotApplied
         expr: >-

@@ -53,14 +53,24 @@ tests:
 
   - interval: 30s
     input_series:
-      - series: nginx_registry_members{instance="a", upstream="api", state="up"}
+      - series: nginx_registry_upstream_serving{instance="a", upstream="api"}
         values: 2 0x5
-      - series: nginx_registry_members{instance="a", upstream="api", state="draining"}
-        values: 0 2x5
-      - series: nginx_registry_members{instance="a", upstream="web", state="up"}
-        values: 2 0x5
-      - series: nginx_registry_members{instance="a", upstream="web", state="backup"}
+      - series: nginx_registry_upstream_failing{instance="a", upstream="api"}
+        values: 0x6
+      - series: nginx_registry_upstream_serving{instance="a", upstream="web"}
+        values: 2 2 0 1x3
+      - series: nginx_registry_upstream_serving{instance="a", upstream="lone"}
         values: 1x6
+      - series: nginx_registry_upstream_failing{instance="a", upstream="lone"}
+        values: 0 1x5
+      - series: nginx_registry_upstream_serving{instance="a", upstream="pair"}
+        values: 2x6
+      - series: nginx_registry_upstream_failing{instance="a", upstream="pair"}
+        values: 1x6
+      - series: nginx_registry_service_serving{instance="a", upstream="all", service="cart"}
+        values: 2 0x5
+      - series: nginx_registry_service_serving{instance="a", upstream="all", service="shop"}
+        values: 1 1 0 1x3
     alert_rule_test:
       - eval_time: 1m
         alertname: NginxRegistryUpstreamEmpty
@@ -69,7 +79,42 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, instance: a, upstream: api}
             exp_annotations:
-              summary: The upstream api on a has no member that can take a request.
+              summary: The upstream api on a has no server that can take a request.
+      - eval_time: 2m
+        alertname: NginxRegistryUpstreamFailing
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, upstream: lone}
+            exp_annotations:
+              summary: Every server that the upstream lone on a sends requests to is failing.
+      - eval_time: 2m
+        alertname: NginxRegistryServiceEmpty
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, upstream: all, service: cart}
+            exp_annotations:
+              summary: The service cart of all on a has no server that can take a request.
+
+  - interval: 30s
+    input_series:
+      - series: nginx_registry_upstream_health_reason{instance="a", upstream="api", reason="failed"}
+        values: 0 1 1 1 0 1 1 1 0 1 1 1 0 1 1
+      - series: nginx_registry_upstream_health_reason{instance="a", upstream="api", reason="holding"}
+        values: 1x14
+      - series: nginx_registry_upstream_health_reason{instance="a", upstream="web", reason="failed"}
+        values: 0x9 1 1 0x3
+      - series: nginx_registry_upstream_health_reason{instance="a", upstream="web", reason="fail_open"}
+        values: 0 1x13
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: NginxRegistryUpstreamDegraded
+      - eval_time: 6m
+        alertname: NginxRegistryUpstreamDegraded
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, upstream: api, reason: failed}
+            exp_annotations:
+              summary: "The upstream api on a is degraded: failed."
+          - exp_labels: {severity: warning, instance: a, upstream: web, reason: fail_open}
+            exp_annotations:
+              summary: "The upstream web on a is degraded: fail_open."
 
   - interval: 1m
     input_series:

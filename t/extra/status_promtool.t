@@ -24,6 +24,9 @@ scenario 'the metrics' => sub {
 
     $etcd->put_many('/api/a' => $address, "/api/\"\\\n\xff" => '127.0.0.2:1');
 
+    $etcd->put("/all/$_/a", $address)
+        for "\xff", '\xFF', 'u:one@h', 'u:two@h';
+
     my $nginx = nginx(
         main => 'registry main etcd { server ' . $etcd->url . '; '
             . 'announce /a address=:1; announce /a address=:2; '
@@ -35,6 +38,7 @@ scenario 'the metrics' => sub {
                 registry_rules main /rules;
                 registry_watch main '/a"b\\c';
             }
+            upstream all { registry_watch main /all select=$host; }
             END
         stream => 'upstream api { registry_watch main /api; }',
         server => 'location /metrics { registry_status prometheus; }',
@@ -42,6 +46,8 @@ scenario 'the metrics' => sub {
 
     $nginx->members_are($_, [ $address, '127.0.0.2:1' ], "$_ is listed")
         for qw(api stream:api);
+
+    $nginx->listed('all');
 
     my $text = $nginx->get('/metrics?traffic=1')->{body};
     my @series = $text =~ /^(\w.*) \S+$/mg;
