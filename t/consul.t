@@ -90,6 +90,17 @@ sub indexes ($server) {
     ];
 }
 
+scenario 'status has the index' => sub {
+    my ($server, $nginx) = scripted(
+        sub ($mode, $, $) { $mode ? listing(8, 0) : listing(7, 0) },
+        'poll_interval 100ms;');
+    my $index = sub { $nginx->upstream('api')->{watches}[0]{revision} };
+
+    eventually $index, 7, 'of the listing';
+    $server->set_mode('later');
+    eventually $index, 8, 'also if the listing is the same';
+};
+
 scenario 'mistakes in the configuration' => sub {
     my $server = 'server http://127.0.0.1:1;';
 

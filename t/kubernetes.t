@@ -81,6 +81,8 @@ scenario 'a bookmark' => sub {
 
     $nginx->answers_are('/api', [ @at[ 0, 1 ] ],
         'moves the version on, and removes nobody');
+    eventually sub { $nginx->upstream('api')->{watches}[0]{revision} }, 9,
+        'status has the version';
 };
 
 scenario 'a listing whose second page has expired' => sub {
