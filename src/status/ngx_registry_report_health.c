@@ -254,7 +254,7 @@ ngx_registry_assess_count(ngx_registry_report_upstream_t *u,
     u->troubles[NGX_REGISTRY_TROUBLE_FAILING] |= verdict->failing;
     u->troubles[NGX_REGISTRY_TROUBLE_BACKUP] |= verdict->fallback;
 
-    if (verdict->why == NGX_REGISTRY_WHY_EJECTED) {
+    if (verdict->ejected && verdict->why <= NGX_REGISTRY_WHY_EJECTED) {
         u->troubles[NGX_REGISTRY_TROUBLE_EJECTED] = 1;
     }
 }

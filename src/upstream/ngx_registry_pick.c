@@ -226,6 +226,11 @@ ngx_registry_pick_tiers(ngx_registry_request_t *rq,
         }
 
         if (tier->guests && !ngx_registry_pick_members(tier, 1, pick, trial)) {
+
+            if (trial) {
+                trial->passed(trial, tier);
+            }
+
             continue;
         }
 
@@ -259,6 +264,8 @@ ngx_registry_pick_in(ngx_registry_service_tier_t *tier,
             return candidate;
         }
     }
+
+    trial->passed(trial, tier);
 
     return NULL;
 }

@@ -11,6 +11,10 @@
 #include <upstream/ngx_registry_peer.h>
 
 
+/* a request that finds nobody picks once more, with "last_resort" */
+#define NGX_REGISTRY_ROUNDS  2
+
+
 typedef struct ngx_registry_service_tier_s  ngx_registry_service_tier_t;
 
 struct ngx_registry_service_tier_s {
@@ -21,8 +25,8 @@ struct ngx_registry_service_tier_s {
     /* static servers that serve beside the members of a preferred tier */
     ngx_uint_t                    guests;
 
-    /* of the last survey: a mask of the workers that choose from it */
-    uint64_t                      open;
+    /* of the last survey: a mask of the workers that come to it */
+    uint64_t                      open[NGX_REGISTRY_ROUNDS];
 };
 
 
@@ -45,7 +49,10 @@ struct ngx_registry_service_s {
     uint32_t                      draw;       /* the last one */
     /* when status last surveyed the tiers; 0 once they have changed */
     uint64_t                      surveyed;
-    uint64_t                      open;       /* that of all its tiers */
+
+    /* the workers that found a peer, and the worst rank at which one did */
+    uint64_t                      open[NGX_REGISTRY_ROUNDS];
+    ngx_uint_t                    reach;
 
     ngx_uint_t                    refs;
     ngx_str_t                     name;
@@ -70,6 +77,11 @@ struct ngx_registry_trial_s {
     uint32_t                      draw;       /* for a split */
     ngx_uint_t                  (*usable)(ngx_registry_trial_t *trial,
                                           ngx_registry_candidate_t *candidate);
+
+    /* it has come to a tier, and found nobody usable there */
+    void                        (*passed)(ngx_registry_trial_t *trial,
+                                          ngx_registry_service_tier_t *tier);
+
     ngx_registry_service_tier_t  *tier;       /* the result, or NULL */
 };
 

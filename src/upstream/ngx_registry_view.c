@@ -4,35 +4,8 @@
  */
 
 
-#include <upstream/ngx_registry_split.h>
 #include <upstream/ngx_registry_subset.h>
-#include <upstream/ngx_registry_view.h>
-
-
-/*
- * Without "zone", each worker has its own failures and connections, and so
- * may choose from another tier.  A mask has a bit for each worker; those past
- * the 64th share the bits, which can only make a server seem to serve.
- */
-
-#define ngx_registry_view_bit(worker)  ((uint64_t) 1 << ((worker) % 64))
-
-
-/* what holds a peer back, and where */
-
-typedef struct {
-    uint64_t               usable;
-    uint64_t               roomy;      /* below "max_conns" */
-    ngx_uint_t             failed_in;
-    ngx_uint_t             failed;     /* unsigned  failed:1; */
-} ngx_registry_view_peer_t;
-
-
-typedef struct {
-    ngx_registry_trial_t   trial;
-    ngx_registry_view_t   *view;
-    uint64_t               workers;    /* that would have fared alike so far */
-} ngx_registry_view_trial_t;
+#include <upstream/ngx_registry_survey.h>
 
 
 static ngx_uint_t ngx_registry_view_taken(ngx_registry_peer_t *peer,
@@ -44,28 +17,14 @@ static void ngx_registry_view_judge(ngx_registry_view_t *view,
     ngx_registry_verdict_t *verdict);
 static ngx_registry_why_e ngx_registry_view_out(ngx_registry_peer_t *peer);
 static ngx_registry_why_e ngx_registry_view_passed_over(
-    ngx_registry_service_t *service, ngx_registry_peer_t *peer);
+    ngx_registry_view_t *view, ngx_registry_service_t *service,
+    ngx_registry_peer_t *peer);
 static ngx_uint_t ngx_registry_view_reaches(ngx_registry_view_t *view,
     ngx_registry_service_t *service, ngx_registry_peer_t *peer,
-    ngx_registry_view_peer_t *vp, ngx_registry_verdict_t *verdict);
+    ngx_registry_verdict_t *verdict);
 static ngx_registry_service_t *ngx_registry_view_route(
-    ngx_registry_view_t *view, ngx_registry_request_t *rq, ngx_uint_t mask,
-    ngx_registry_service_t *service, ngx_registry_peer_t *peer,
-    ngx_registry_view_peer_t *vp);
-static uint64_t ngx_registry_view_chosen(ngx_registry_service_t *set,
-    ngx_registry_peer_t *peer, ngx_registry_view_peer_t *vp, ngx_uint_t last);
-static uint64_t ngx_registry_view_primaries(ngx_registry_service_t *side);
-static uint64_t ngx_registry_view_backups(ngx_registry_service_t *side);
-static void ngx_registry_view_survey(ngx_registry_view_t *view,
-    ngx_registry_service_t *set);
-static void ngx_registry_view_shut(ngx_registry_service_t *side);
-static ngx_uint_t ngx_registry_view_usable(ngx_registry_trial_t *trial,
-    ngx_registry_candidate_t *candidate);
-static void ngx_registry_view_peer(ngx_registry_view_t *view,
-    ngx_registry_peer_t *peer, ngx_registry_pick_t *pick,
-    ngx_registry_view_peer_t *vp);
-static void ngx_registry_view_pick(ngx_registry_view_t *view,
-    ngx_registry_pick_t *pick);
+    ngx_registry_view_t *view, ngx_registry_request_t *rq, ngx_uint_t asked,
+    ngx_registry_service_t *service, ngx_registry_peer_t *peer);
 
 
 const ngx_str_t  ngx_registry_why_names[NGX_REGISTRY_WHYS] = {
@@ -78,9 +37,6 @@ const ngx_str_t  ngx_registry_why_names[NGX_REGISTRY_WHYS] = {
     ngx_string("down"),
     ngx_string("rule")
 };
-
-
-static uint64_t  ngx_registry_view_serial;
 
 
 ngx_int_t
@@ -100,11 +56,8 @@ ngx_registry_view_open(ngx_registry_view_t *view,
     }
 
     view->balancer = b;
-    view->serial = ++ngx_registry_view_serial;
-    view->workers = (ngx_process == NGX_PROCESS_SINGLE)
-                    ? 1 : ngx_registry_stats_workers();
-    view->all = (view->workers < 64) ? ngx_registry_view_bit(view->workers) - 1
-                                     : (uint64_t) -1;
+
+    ngx_registry_survey_begin(view);
 
     return b->resume.posted ? NGX_AGAIN : NGX_OK;
 }
@@ -235,8 +188,7 @@ static ngx_registry_why_e
 ngx_registry_view_stray(ngx_registry_view_t *view, ngx_str_t *name,
     ngx_uint_t rank)
 {
-    ngx_registry_service_t       *service;
-    ngx_registry_service_tier_t  *tier;
+    ngx_registry_service_t  *service;
 
     if (rank == NGX_REGISTRY_RANK_DRAINING) {
         return NGX_REGISTRY_WHY_DRAINING;
@@ -248,19 +200,14 @@ ngx_registry_view_stray(ngx_registry_view_t *view, ngx_str_t *name,
 
     service = ngx_registry_service_find(view->balancer, name);
 
-    ngx_registry_view_survey(view, service);
+    ngx_registry_survey(view, service);
 
-    if (rank == NGX_REGISTRY_RANK_DOWN || service->open == 0) {
+    if (rank == NGX_REGISTRY_RANK_DOWN || service->reach == 0) {
         return NGX_REGISTRY_WHY_DOWN;
     }
 
-    for (tier = service->tiers; tier && tier->rank < rank; tier = tier->next) {
-        if (tier->open) {
-            return NGX_REGISTRY_WHY_WAITING;
-        }
-    }
-
-    return NGX_REGISTRY_WHY_NONE;
+    return (rank > service->reach) ? NGX_REGISTRY_WHY_WAITING
+                                   : NGX_REGISTRY_WHY_NONE;
 }
 
 
@@ -269,15 +216,12 @@ ngx_registry_view_judge(ngx_registry_view_t *view,
     ngx_registry_service_t *service, ngx_registry_peer_t *peer,
     ngx_registry_verdict_t *verdict)
 {
-    ngx_registry_pick_t        pick;
-    ngx_registry_counts_t     *counts;
-    ngx_registry_view_peer_t   vp;
-    ngx_registry_candidate_t  *c;
+    ngx_registry_candidate_t    *c;
+    ngx_registry_survey_peer_t   sp;
 
     ngx_memzero(verdict, sizeof(ngx_registry_verdict_t));
 
     c = &peer->candidate;
-    counts = peer->counts;
 
     verdict->ejected = (c->bar && *c->bar) ? peer->standing : NULL;
 
@@ -286,21 +230,21 @@ ngx_registry_view_judge(ngx_registry_view_t *view,
         return;
     }
 
-    ngx_registry_view_pick(view, &pick);
-    ngx_registry_view_peer(view, peer, &pick, &vp);
+    ngx_registry_survey_peer(view, peer, 0, &sp);
 
-    verdict->failed_in = vp.failed_in;
+    verdict->failed_in = sp.failed_in;
 
-    if (ngx_registry_view_reaches(view, service, peer, &vp, verdict)) {
-        verdict->failing = counts
-                           && counts->streak >= ngx_max(c->max_fails, 1)
-                           && pick.now - counts->failed <= c->fail_timeout;
+    if (ngx_registry_view_reaches(view, service, peer, verdict)) {
+        verdict->failing = sp.failing;
 
-    } else if (vp.usable) {
-        verdict->why = ngx_registry_view_passed_over(service, peer);
+    } else if (sp.usable) {
+        verdict->why = ngx_registry_view_passed_over(view, service, peer);
+
+    } else if (ngx_registry_candidate_barred(c)) {
+        verdict->why = NGX_REGISTRY_WHY_EJECTED;
 
     } else {
-        verdict->why = (vp.failed || vp.roomy) ? NGX_REGISTRY_WHY_FAILED
+        verdict->why = (sp.failed || sp.roomy) ? NGX_REGISTRY_WHY_FAILED
                                                : NGX_REGISTRY_WHY_FULL;
     }
 }
@@ -323,8 +267,8 @@ ngx_registry_view_out(ngx_registry_peer_t *peer)
 /* a side with a usable "up" peer lacks requests only if shares give it none */
 
 static ngx_registry_why_e
-ngx_registry_view_passed_over(ngx_registry_service_t *service,
-    ngx_registry_peer_t *peer)
+ngx_registry_view_passed_over(ngx_registry_view_t *view,
+    ngx_registry_service_t *service, ngx_registry_peer_t *peer)
 {
     ngx_registry_service_t  *side;
 
@@ -334,9 +278,9 @@ ngx_registry_view_passed_over(ngx_registry_service_t *service,
 
     side = peer->side ? peer->side : service;
 
-    if (service->sides && service->surveyed
+    if (service->sides && service->surveyed >= view->serial
         && peer->rank <= NGX_REGISTRY_RANK_UP
-        && ngx_registry_view_primaries(side) == 0)
+        && ngx_registry_survey_primaries(side, 0) == 0)
     {
         return NGX_REGISTRY_WHY_RULE;
     }
@@ -350,7 +294,7 @@ ngx_registry_view_passed_over(ngx_registry_service_t *service,
 static ngx_uint_t
 ngx_registry_view_reaches(ngx_registry_view_t *view,
     ngx_registry_service_t *service, ngx_registry_peer_t *peer,
-    ngx_registry_view_peer_t *vp, ngx_registry_verdict_t *verdict)
+    ngx_registry_verdict_t *verdict)
 {
     ngx_str_t                    values[NGX_REGISTRY_MAX_SUBSETS];
     ngx_uint_t                   i, has, fixed, asked;
@@ -380,8 +324,8 @@ ngx_registry_view_reaches(ngx_registry_view_t *view,
             continue;
         }
 
-        set = ngx_registry_view_route(view, &rq, asked | fixed, service, peer,
-                                      vp);
+        set = ngx_registry_view_route(view, &rq, asked | fixed, service, peer);
+
         if (set == NULL) {
             continue;
         }
@@ -402,263 +346,44 @@ ngx_registry_view_reaches(ngx_registry_view_t *view,
 
 static ngx_registry_service_t *
 ngx_registry_view_route(ngx_registry_view_t *view, ngx_registry_request_t *rq,
-    ngx_uint_t mask, ngx_registry_service_t *service, ngx_registry_peer_t *peer,
-    ngx_registry_view_peer_t *vp)
+    ngx_uint_t asked, ngx_registry_service_t *service,
+    ngx_registry_peer_t *peer)
 {
-    uint64_t                 workers;
-    ngx_uint_t               last;
-    ngx_registry_service_t  *set;
+    uint64_t                     workers, able;
+    ngx_uint_t                   round, mask, last;
+    ngx_registry_service_t      *set;
+    ngx_registry_survey_peer_t   sp;
+
+    /* those in which the request has found nobody yet */
 
     workers = view->all;
 
-    for ( ;; ) {
-        set = ngx_registry_subset_find(rq, service, mask);
-        last = (mask == 0 || (mask & ~rq->balancer->subset->strict) == 0);
+    for (round = 0; round < view->rounds && workers; round++) {
+        ngx_registry_survey_peer(view, peer, round, &sp);
 
-        ngx_registry_view_survey(view, set);
+        for (mask = asked;
+             workers;
+             mask = ngx_registry_subset_loosen(rq->balancer->subset, mask))
+        {
+            set = ngx_registry_subset_find(rq, service, mask);
+            last = (mask == 0 || (mask & ~rq->balancer->subset->strict) == 0);
 
-        if (ngx_registry_view_chosen(set, peer, vp, last) & workers) {
-            return set;
-        }
+            ngx_registry_survey(view, set);
 
-        workers &= ~set->open;
+            able = ngx_registry_service_lone(set, last) ? sp.roomy : sp.usable;
 
-        if (last || workers == 0) {
-            return NULL;
-        }
+            if (workers & able & ngx_registry_survey_visitors(set, peer, round))
+            {
+                return set;
+            }
 
-        mask = ngx_registry_subset_loosen(rq->balancer->subset, mask);
-    }
-}
+            workers &= ~set->open[round];
 
-
-/* the workers that can choose the peer in a surveyed subset or service */
-
-static uint64_t
-ngx_registry_view_chosen(ngx_registry_service_t *set, ngx_registry_peer_t *peer,
-    ngx_registry_view_peer_t *vp, ngx_uint_t last)
-{
-    uint64_t                 open;
-    ngx_uint_t               n;
-    ngx_registry_entries_t  *entries;
-    ngx_registry_service_t  *side;
-
-    if (peer->service == NULL && set->mask == 0) {
-        open = peer->backup ? ngx_registry_view_backups(set)
-                            : ngx_registry_view_primaries(set);
-
-    } else {
-        entries = set->mask ? ngx_registry_subset_entries(set, peer)
-                            : &peer->entries;
-
-        if (entries == NULL || entries->own == NULL) {
-            return 0;
-        }
-
-        open = ngx_registry_service_tier_of(entries->own)->open;
-        side = (peer->side && set->mask == 0) ? peer->side : set;
-
-        for (n = 0; n < NGX_REGISTRY_SPILLS; n++) {
-            open |= entries->spills[n] ? side->spills[n]->open : 0;
-        }
-    }
-
-    return ngx_registry_service_lone(set, last) ? vp->roomy
-                                                : (open & vp->usable);
-}
-
-
-/* the workers that choose from a tier where static servers stand: "up" ones */
-
-static uint64_t
-ngx_registry_view_primaries(ngx_registry_service_t *side)
-{
-    uint64_t                      open;
-    ngx_uint_t                    n;
-    ngx_registry_service_tier_t  *tier;
-
-    open = 0;
-
-    for (tier = side->tiers; tier; tier = tier->next) {
-        open |= (tier->rank <= NGX_REGISTRY_RANK_UP) ? tier->open : 0;
-    }
-
-    for (n = 0; n < NGX_REGISTRY_SPILLS; n++) {
-        open |= side->spills[n] ? side->spills[n]->open : 0;
-    }
-
-    return open;
-}
-
-
-static uint64_t
-ngx_registry_view_backups(ngx_registry_service_t *side)
-{
-    ngx_registry_service_tier_t  *tier;
-
-    for (tier = side->tiers; tier; tier = tier->next) {
-        if (tier->rank == NGX_REGISTRY_RANK_BACKUP) {
-            return tier->open;
-        }
-    }
-
-    return 0;
-}
-
-
-/* one trial settles it for all workers that find the same peers usable */
-
-static void
-ngx_registry_view_survey(ngx_registry_view_t *view, ngx_registry_service_t *set)
-{
-    uint32_t                    draws[NGX_REGISTRY_MAX_SIDES];
-    uint64_t                    rest;
-    ngx_uint_t                  n;
-    ngx_registry_service_t     *side;
-    ngx_registry_view_trial_t   vt;
-
-    if (set->surveyed >= view->serial) {
-        return;
-    }
-
-    set->surveyed = ngx_registry_view_serial;
-    set->open = 0;
-
-    for (side = set; side; side = side->sides) {
-        ngx_registry_view_shut(side);
-    }
-
-    draws[0] = 0;
-    n = set->sides ? ngx_registry_split_draws(view->balancer, draws) : 1;
-
-    vt.view = view;
-    vt.trial.usable = ngx_registry_view_usable;
-
-    ngx_registry_view_pick(view, &vt.trial.pick);
-
-    while (n--) {
-        vt.trial.draw = draws[n];
-
-        for (rest = view->all; rest; rest &= ~vt.workers) {
-            vt.workers = rest;
-
-            ngx_registry_pick_trial(view->balancer, set, &vt.trial);
-
-            if (vt.trial.tier) {
-                vt.trial.tier->open |= vt.workers;
-                set->open |= vt.workers;
+            if (last) {
+                break;
             }
         }
     }
-}
 
-
-static void
-ngx_registry_view_shut(ngx_registry_service_t *side)
-{
-    ngx_uint_t                    n;
-    ngx_registry_service_tier_t  *tier;
-
-    for (tier = side->tiers; tier; tier = tier->next) {
-        tier->open = 0;
-    }
-
-    for (n = 0; n < NGX_REGISTRY_SPILLS; n++) {
-        if (side->spills[n]) {
-            side->spills[n]->open = 0;
-        }
-    }
-}
-
-
-/* the trial goes on for the workers that can use the peer, if there are any */
-
-static ngx_uint_t
-ngx_registry_view_usable(ngx_registry_trial_t *trial,
-    ngx_registry_candidate_t *candidate)
-{
-    ngx_registry_view_peer_t    vp;
-    ngx_registry_view_trial_t  *vt;
-
-    vt = ngx_registry_container(trial, ngx_registry_view_trial_t, trial);
-
-    ngx_registry_view_peer(vt->view, ngx_registry_peer_of(candidate),
-                           &trial->pick, &vp);
-
-    if ((vt->workers & vp.usable) == 0) {
-        return 0;
-    }
-
-    vt->workers &= vp.usable;
-
-    return 1;
-}
-
-
-static void
-ngx_registry_view_peer(ngx_registry_view_t *view, ngx_registry_peer_t *peer,
-    ngx_registry_pick_t *pick, ngx_registry_view_peer_t *vp)
-{
-    ngx_uint_t                    w;
-    ngx_registry_candidate_t      c;
-    ngx_registry_peer_state_t     state;
-    ngx_registry_worker_counts_t  part;
-
-    c = peer->candidate;
-
-    ngx_memzero(vp, sizeof(ngx_registry_view_peer_t));
-
-    if (view->balancer->shared || peer->counts == NULL
-        || (peer->counts->failures == 0 && c.max_conns == 0))
-    {
-        vp->usable = ngx_registry_candidate_usable(&c, pick) ? view->all : 0;
-        vp->roomy = ngx_registry_candidate_full(&c) ? 0 : view->all;
-        vp->failed = ngx_registry_candidate_failed(&c, pick);
-        vp->failed_in = vp->failed ? view->workers : 0;
-        return;
-    }
-
-    state = peer->own;
-    c.state = &state;
-
-    for (w = 0; w < view->workers; w++) {
-        part = peer->counts->workers[w];
-
-        state.conns = part.held ? part.held - 1 : 0;
-        state.fails = part.fails;
-        state.checked = pick->now
-                        - (int32_t) ((uint32_t) pick->now - part.checked);
-
-        if (ngx_registry_candidate_usable(&c, pick)) {
-            vp->usable |= ngx_registry_view_bit(w);
-        }
-
-        if (!ngx_registry_candidate_full(&c)) {
-            vp->roomy |= ngx_registry_view_bit(w);
-        }
-
-        vp->failed_in += ngx_registry_candidate_failed(&c, pick);
-    }
-
-    /*
-     * An idle worker never learns of a failure.  It is taken to find what the
-     * others have found, unless the peer has answered somebody since.
-     */
-
-    if (vp->failed_in == view->workers
-        || (vp->failed_in && peer->counts->streak))
-    {
-        vp->failed = 1;
-        vp->usable = 0;
-    }
-}
-
-
-static void
-ngx_registry_view_pick(ngx_registry_view_t *view, ngx_registry_pick_t *pick)
-{
-    ngx_memzero(pick, sizeof(ngx_registry_pick_t));
-
-    pick->id = ++view->balancer->picks;
-    pick->now = ngx_time();
+    return NULL;
 }

@@ -55,6 +55,7 @@ typedef struct {
 typedef struct {
     ngx_registry_balancer_t  *balancer;
     uint64_t                  serial;     /* earlier surveys are too old */
+    ngx_uint_t                rounds;
     ngx_uint_t                workers;
     uint64_t                  all;        /* their mask */
 } ngx_registry_view_t;

@@ -124,9 +124,9 @@ sub _ready ($self) {
 sub instance ($self)    { return $self->{nginx} }
 sub port ($self, $name) { return $self->{ports}{$name} }
 
-sub upstream ($self, $name) {
+sub upstream ($self, $name, $query = '') {
     return $self->{nginx}->upstream(
-        $self->{kind} eq 'stream' ? "stream:$name" : $name);
+        $self->{kind} eq 'stream' ? "stream:$name" : $name, $query);
 }
 
 # Waits until the table has the pairs of addresses and states, and no more.

@@ -59,8 +59,8 @@ sub traffic ($self, $target = '/', %options) {
         sub ($number) { $self->_ask($target, $number) }, %options);
 }
 
-sub status ($self) {
-    my $reply = $self->get('/_status');
+sub status ($self, $query = '') {
+    my $reply = $self->get("/_status$query");
 
     $reply->{status} == 200 or croak "status answers $reply->{status}";
 
@@ -72,10 +72,10 @@ sub registry ($self, $name = 'main') {
 }
 
 # "stream:NAME" names a stream upstream.
-sub upstream ($self, $name) {
+sub upstream ($self, $name, $query = '') {
     my $kind = $name =~ s/^stream:// ? 'stream_upstreams' : 'upstreams';
 
-    return $self->status->{$kind}{$name} // croak "no upstream $name";
+    return $self->status($query)->{$kind}{$name} // croak "no upstream $name";
 }
 
 # Workers wait only a second for a first listing, which a busy machine may miss.
