@@ -22,6 +22,9 @@ static ngx_registry_why_e ngx_registry_view_passed_over(
 static ngx_uint_t ngx_registry_view_reaches(ngx_registry_view_t *view,
     ngx_registry_service_t *service, ngx_registry_peer_t *peer,
     ngx_registry_verdict_t *verdict);
+static ngx_uint_t ngx_registry_view_unknown(ngx_registry_view_t *view,
+    ngx_registry_request_t *rq, ngx_uint_t has, ngx_uint_t fixed,
+    ngx_registry_service_t *service, ngx_registry_peer_t *peer);
 static ngx_registry_service_t *ngx_registry_view_route(
     ngx_registry_view_t *view, ngx_registry_request_t *rq, ngx_uint_t asked,
     ngx_registry_service_t *service, ngx_registry_peer_t *peer);
@@ -326,16 +329,52 @@ ngx_registry_view_reaches(ngx_registry_view_t *view,
 
         set = ngx_registry_view_route(view, &rq, asked | fixed, service, peer);
 
-        if (set == NULL) {
+        if (set) {
+
+            /* a subset that has only backups lacks nobody */
+
+            verdict->fallback = (peer->backup
+                                 || peer->rank >= NGX_REGISTRY_RANK_STANDBY)
+                                && (asked == 0
+                                    || set->tiers->rank < peer->rank);
+            return 1;
+        }
+    }
+
+    return fixed && ngx_registry_view_unknown(view, &rq, has, fixed, service,
+                                              peer);
+}
+
+
+/* a value that nobody has gives up the later lines too, though they be fixed */
+
+static ngx_uint_t
+ngx_registry_view_unknown(ngx_registry_view_t *view, ngx_registry_request_t *rq,
+    ngx_uint_t has, ngx_uint_t fixed, ngx_registry_service_t *service,
+    ngx_registry_peer_t *peer)
+{
+    ngx_uint_t                   line, kept, asked;
+    ngx_registry_subset_conf_t  *conf;
+
+    conf = view->balancer->subset;
+
+    for (line = 1; line < fixed; line <<= 1) {
+
+        if (line & (conf->fixed | conf->strict)) {
             continue;
         }
 
-        /* a subset that has only backups lacks nobody */
+        kept = (line - 1) | conf->strict;
 
-        verdict->fallback = (peer->backup
-                             || peer->rank >= NGX_REGISTRY_RANK_STANDBY)
-                            && (asked == 0 || set->tiers->rank < peer->rank);
-        return 1;
+        for (asked = 0; asked <= has; asked++) {
+
+            if ((asked & ~(has & kept)) == 0
+                && ngx_registry_view_route(view, rq, asked | (fixed & kept),
+                                           service, peer))
+            {
+                return 1;
+            }
+        }
     }
 
     return 0;
