@@ -65,7 +65,8 @@ scenario 'the fields' => sub {
             members => [ {
                 registry => 'main', key => '/fields/a',
                 address => '127.0.0.2:8080', weight => 1, state => 'up',
-                ephemeral => $TRUE, serving => $TRUE, why => undef, meta => {},
+                ephemeral => $TRUE, serving => $TRUE, why => undef,
+                ejection => undef, meta => {},
             } ],
             excluded => [
                 {   registry => 'main', key => '/fields/b',
