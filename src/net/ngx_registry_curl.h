@@ -132,6 +132,9 @@ typedef struct {
 
     /* for the gRPC client: the reply may be long */
     unsigned                       bulk:1;
+
+    /* the reply may come compressed; handlers and ceilings see it inflated */
+    unsigned                       gzip:1;
 } ngx_registry_curl_options_t;
 
 

@@ -16,6 +16,7 @@
 #define NGX_REGISTRY_TRANSFER_MAX_QUEUE  (64 * 1024 * 1024)
 
 #define NGX_REGISTRY_TRANSFER_READ_SIZE  (64 * 1024L)
+#define NGX_REGISTRY_TRANSFER_GZIP_SIZE  4096L
 #define NGX_REGISTRY_TRANSFER_BULK_SIZE  (8 * 1024 * 1024L)
 #define NGX_REGISTRY_TRANSFER_QUOTE      200
 
@@ -161,6 +162,17 @@ ngx_registry_transfer_setup(ngx_registry_curl_transfer_t *t,
     {
         (void) ngx_registry_transfer_set(t, BUFFERSIZE,
                                          NGX_REGISTRY_TRANSFER_BULK_SIZE);
+    }
+
+    /* small reads keep what one turn of the loop inflates within its queue */
+
+    if (options->gzip
+        && (curl_version_info(CURLVERSION_NOW)->features & CURL_VERSION_LIBZ)
+        && !(ngx_registry_transfer_set(t, ACCEPT_ENCODING, "gzip")
+             && ngx_registry_transfer_set(t, BUFFERSIZE,
+                                          NGX_REGISTRY_TRANSFER_GZIP_SIZE)))
+    {
+        return "libcurl could not prepare the request";
     }
 
     if (ngx_strcmp(t->client->origin->server->scheme.data, "https") == 0

@@ -24,6 +24,7 @@ static int ngx_registry_rest_body_open(ngx_registry_rest_body_t *body,
     const char *bracket);
 static int ngx_registry_rest_body_close(ngx_registry_rest_body_t *body,
     const char *bracket);
+static int ngx_registry_rest_body_part(ngx_registry_rest_body_t *body);
 static int ngx_registry_rest_body_on_null(void *data);
 static int ngx_registry_rest_body_on_boolean(void *data, int value);
 static int ngx_registry_rest_body_on_bare(void *data, const char *p,
@@ -65,6 +66,16 @@ ngx_registry_rest_body_init(ngx_registry_rest_body_t *body, const char *unused)
 
 
 void
+ngx_registry_rest_body_split(ngx_registry_rest_body_t *body, const char *name,
+    ngx_registry_rest_part_pt handler, void *data)
+{
+    body->parts = name;
+    body->handler = handler;
+    body->data = data;
+}
+
+
+void
 ngx_registry_rest_body_free(ngx_registry_rest_body_t *body)
 {
     ngx_registry_json_stream_free(&body->stream);
@@ -86,9 +97,15 @@ ngx_registry_rest_body_add(ngx_registry_rest_body_t *body, ngx_str_t *piece)
     } else {
         rc = ngx_registry_buf_append(&body->text, piece->data, piece->len);
 
-        if (rc == NGX_OK && body->received > NGX_REGISTRY_REST_VERBATIM) {
+        if (rc == NGX_OK && body->received
+            && (body->parts || body->received > NGX_REGISTRY_REST_VERBATIM))
+        {
             rc = ngx_registry_rest_body_rewrite(body);
         }
+    }
+
+    if (body->error) {
+        return NGX_ERROR;
     }
 
     if (body->text.overflow || body->received > NGX_REGISTRY_REST_MAX_RECEIVED)
@@ -195,6 +212,10 @@ ngx_registry_rest_body_written(ngx_registry_rest_body_t *body)
         body->dropping = 0;
     }
 
+    if (body->holder == body->depth) {
+        body->holder = 0;
+    }
+
     return !body->text.failed;
 }
 
@@ -204,6 +225,11 @@ ngx_registry_rest_body_open(ngx_registry_rest_body_t *body, const char *bracket)
 {
     ngx_registry_rest_body_separate(body);
     body->depth++;
+
+    if (body->holder && !body->part_depth && *bracket == '{') {
+        body->part = body->text.len;
+        body->part_depth = body->depth;
+    }
 
     return ngx_registry_buf_append(&body->text, bracket, 1) == NGX_OK
            && body->depth <= NGX_REGISTRY_MAX_DEPTH;
@@ -215,9 +241,37 @@ ngx_registry_rest_body_close(ngx_registry_rest_body_t *body,
     const char *bracket)
 {
     ngx_registry_buf_append(&body->text, bracket, 1);
-    body->depth--;
+
+    if (body->depth-- == body->part_depth && !body->text.failed
+        && !ngx_registry_rest_body_part(body))
+    {
+        return 0;
+    }
 
     return ngx_registry_rest_body_written(body);
+}
+
+
+static int
+ngx_registry_rest_body_part(ngx_registry_rest_body_t *body)
+{
+    u_char     before;
+    ngx_str_t  text;
+
+    text.data = body->text.data + body->part;
+    text.len = body->text.len - body->part;
+
+    body->error = body->handler(body->data, &text);
+    body->part_depth = 0;
+
+    before = text.data[-1];
+    body->text.len = body->part - (before == ',');
+
+    if (before == ':') {
+        ngx_registry_buf_literal(&body->text, "0");
+    }
+
+    return body->error == NULL;
 }
 
 
@@ -267,6 +321,12 @@ ngx_registry_rest_body_on_name(void *data, const u_char *p, size_t len)
     {
         body->mark = body->text.len;
         body->dropping = body->depth;
+    }
+
+    if (body->parts && !body->holder && len == ngx_strlen(body->parts)
+        && ngx_memcmp(p, body->parts, len) == 0)
+    {
+        body->holder = body->depth;
     }
 
     ngx_registry_rest_body_quote(body, p, len);

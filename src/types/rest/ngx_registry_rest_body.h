@@ -17,6 +17,11 @@
 #define NGX_REGISTRY_REST_VERBATIM   (8 * 1024 * 1024)
 
 
+/* takes one object's text; returns NULL, or why the reply is no good */
+
+typedef const char *(*ngx_registry_rest_part_pt)(void *data, ngx_str_t *text);
+
+
 /*
  * Collects a JSON reply, in which a huge entry must leave room for the others.
  * A large reply is written anew as it comes.  A huge string then becomes its
@@ -35,12 +40,27 @@ typedef struct {
     ngx_uint_t                   depth;
     ngx_uint_t                   dropping;   /* the depth of its object, or 0 */
     ngx_uint_t                   rewriting;  /* unsigned  rewriting:1; */
+
+    const char                  *parts;
+    ngx_registry_rest_part_pt    handler;
+    void                        *data;
+    size_t                       part;       /* where the open one began */
+    ngx_uint_t                   part_depth; /* its depth, or 0 */
+    ngx_uint_t                   holder;     /* that of its member's object */
 } ngx_registry_rest_body_t;
 
 
 /* members with the name "unused", which may be NULL, need not be kept */
 void ngx_registry_rest_body_init(ngx_registry_rest_body_t *body,
     const char *unused);
+
+/*
+ * After init: each object that a member of this name holds, by itself or in an
+ * array, goes to the handler as soon as it is complete.  The text keeps the
+ * rest, with 0 for a member's one object.
+ */
+void ngx_registry_rest_body_split(ngx_registry_rest_body_t *body,
+    const char *name, ngx_registry_rest_part_pt handler, void *data);
 
 ngx_int_t ngx_registry_rest_body_add(ngx_registry_rest_body_t *body,
     ngx_str_t *piece);
