@@ -240,6 +240,19 @@ ngx_registry_feed_list_begin(ngx_registry_feed_t *feed)
     fctx = ngx_registry_feed_ctx_of(feed);
 
     ngx_registry_items_free(&fctx->listing);
+
+    fctx->doubt = 0;
+}
+
+
+void
+ngx_registry_feed_list_doubt(ngx_registry_feed_t *feed)
+{
+    ngx_registry_feed_ctx_t  *fctx;
+
+    fctx = ngx_registry_feed_ctx_of(feed);
+
+    fctx->doubt = NGX_REGISTRY_AFTER_LOSS;
 }
 
 

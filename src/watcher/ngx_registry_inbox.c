@@ -55,7 +55,7 @@ typedef struct {
 
 
 static void ngx_registry_items_close(ngx_registry_items_t *items);
-static void ngx_registry_inbox_supersede(ngx_registry_watch_ctx_t *wctx,
+static ngx_uint_t ngx_registry_inbox_supersede(ngx_registry_watch_ctx_t *wctx,
     ngx_registry_feed_ctx_t *fctx);
 static ngx_registry_input_t *ngx_registry_input_run(
     ngx_registry_feed_ctx_t *fctx, ngx_registry_tap_t *tap);
@@ -141,7 +141,7 @@ ngx_registry_items_close(ngx_registry_items_t *items)
 const char *
 ngx_registry_inbox_listing(ngx_registry_feed_ctx_t *fctx)
 {
-    ngx_uint_t                     i;
+    ngx_uint_t                     i, doubt;
     ngx_registry_tap_t            *taps;
     ngx_registry_input_t          *input;
     ngx_registry_inbox_listing_t  *listing;
@@ -160,13 +160,14 @@ ngx_registry_inbox_listing(ngx_registry_feed_ctx_t *fctx)
     taps = fctx->taps.elts;
 
     for (i = 0; i < fctx->taps.nelts; i++) {
-        ngx_registry_inbox_supersede(taps[i].wctx, fctx);
+        doubt = ngx_registry_inbox_supersede(taps[i].wctx, fctx);
 
         input = ngx_registry_input_add(fctx, &taps[i]);
         if (input == NULL) {
             break;
         }
 
+        input->flags |= doubt | fctx->doubt;
         input->listing = listing;
         listing->refs++;
     }
@@ -177,12 +178,16 @@ ngx_registry_inbox_listing(ngx_registry_feed_ctx_t *fctx)
 }
 
 
-/* listings must not pile up behind a batch that takes longer than a poll */
+/*
+ * Listings must not pile up behind a batch that takes longer than a poll.  The
+ * doubt about the one that is dropped passes to its successor.
+ */
 
-static void
+static ngx_uint_t
 ngx_registry_inbox_supersede(ngx_registry_watch_ctx_t *wctx,
     ngx_registry_feed_ctx_t *fctx)
 {
+    ngx_uint_t             doubt;
     ngx_queue_t           *q;
     ngx_registry_input_t  *input;
 
@@ -190,10 +195,13 @@ ngx_registry_inbox_supersede(ngx_registry_watch_ctx_t *wctx,
         input = ngx_registry_input_at(q);
 
         if (input->listing && input->fctx == fctx) {
+            doubt = input->flags & NGX_REGISTRY_AFTER_LOSS;
             ngx_registry_input_free(input);
-            return;
+            return doubt;
         }
     }
+
+    return 0;
 }
 
 

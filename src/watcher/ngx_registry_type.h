@@ -213,6 +213,12 @@ void ngx_registry_feed_list_item(ngx_registry_feed_t *feed,
     ngx_registry_item_t *item);
 void ngx_registry_feed_list_end(ngx_registry_feed_t *feed);
 
+/*
+ * Before list_end(): the server seems to have had an outage that the link did
+ * not show, so this listing counts as the first after lost contact.
+ */
+void ngx_registry_feed_list_doubt(ngx_registry_feed_t *feed);
+
 /* events, after the first listing; "previous" is the old value, or NULL */
 void ngx_registry_feed_put(ngx_registry_feed_t *feed,
     ngx_registry_item_t *item);

@@ -115,7 +115,8 @@ ngx_registry_watch_list_begin(ngx_registry_watch_ctx_t *wctx, ngx_uint_t flags)
 
     wctx->first = !mirror->listed;
 
-    return wctx->lost ? NGX_REGISTRY_AFTER_LOSS : 0;
+    return wctx->lost ? NGX_REGISTRY_AFTER_LOSS
+                      : flags & NGX_REGISTRY_AFTER_LOSS;
 }
 
 

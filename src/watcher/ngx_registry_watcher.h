@@ -52,6 +52,7 @@ typedef struct {
 
     ngx_registry_items_t       listing;    /* so far */
     uint64_t                   revision;   /* as reported; 0 if unknown */
+    ngx_uint_t                 doubt;      /* NGX_REGISTRY_AFTER_LOSS, or 0 */
 } ngx_registry_feed_ctx_t;
 
 
