@@ -34,7 +34,7 @@ SLOW = t/extra/% t/zookeeper% t/sql% t/conformance_% t/elect_% t/announce_% \
 # Each type, and each part of the module that has timers of its own.
 
 DEBUG_TESTS = $(wildcard t/conformance_*.t) t/consul.t t/file.t \
-    t/kubernetes.t t/nacos.t t/nacos_grpc.t \
+    t/kubernetes.t t/nacos.t t/nacos_grpc.t t/eureka_announce.t \
     t/announce_etcd.t t/announce_postgres.t \
     t/elect_zookeeper.t t/check.t t/names.t t/status_large.t \
     t/stream_sessions.t
@@ -61,7 +61,7 @@ PURE = $(wildcard \
     src/base/*.c src/record/*.c src/mirror/*.c src/types/*/*_parse.c \
     src/announce/*_ledger.c src/*/*_points.c src/types/sql/*_clients.c \
     src/types/kubernetes/*_reader.c src/types/rest/*_body.c \
-    src/balance/*_evidence.c src/types/nacos/*_roster.c)
+    src/balance/*_evidence.c src/types/*/*_roster.c)
 
 # "configure" turns each into C, in objs/registry.
 
@@ -128,7 +128,8 @@ test:
 	@$(if $(T),,$(MAKE) unit)
 	@$(MAKE) suite
 	@$(if $(T)$(filter t/extra,$(FOLDERS)),,echo "Skipped, as Debian has no" \
-	    "such server: nacos, consul, kubernetes. Run \"make test-all\".")
+	    "such server: nacos, consul, eureka, kubernetes." \
+	    "Run \"make test-all\".")
 
 test-all:
 	@util/install-packages deb extra

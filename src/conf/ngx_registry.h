@@ -172,12 +172,14 @@ typedef struct {
     unsigned                       keep:1;     /* disconnected=keep is given */
     unsigned                       close_removed:1;
     unsigned                       reloaded:1; /* rules: the start is not cold */
+    unsigned                       hold_given:1;
 } ngx_registry_watch_t;
 
 
 struct ngx_registry_upstream_s {
     ngx_str_t                      name;
     ngx_uint_t                     stream;     /* unsigned  stream:1; */
+    ngx_uint_t                     caseless;   /* "select" takes any case */
     ngx_array_t                    watches;    /* ngx_registry_watch_t * */
     ngx_registry_watch_t          *rules;      /* NULL if it has none */
     ngx_registry_check_t          *check;

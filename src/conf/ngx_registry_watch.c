@@ -378,6 +378,8 @@ ngx_registry_param_hold(ngx_conf_t *cf, void *conf, void *field,
 {
     ngx_registry_watch_t *watch = conf;
 
+    watch->hold_given = 1;
+
     if (ngx_strcmp(value->data, "healthy") == 0) {
         watch->policy.hold_healthy = 1;
         watch->policy.hold = NGX_REGISTRY_HOLD;

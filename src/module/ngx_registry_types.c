@@ -25,6 +25,7 @@ extern const ngx_registry_type_t  ngx_registry_etcd_type;
 extern const ngx_registry_type_t  ngx_registry_oxia_type;
 extern const ngx_registry_type_t  ngx_registry_nacos_type;
 extern const ngx_registry_type_t  ngx_registry_consul_type;
+extern const ngx_registry_type_t  ngx_registry_eureka_type;
 extern const ngx_registry_type_t  ngx_registry_kubernetes_type;
 extern const ngx_registry_type_t  ngx_registry_dns_type;
 extern const ngx_registry_type_t  ngx_registry_docker_type;
@@ -36,6 +37,7 @@ static const ngx_registry_type_t  *ngx_registry_types[] = {
     &ngx_registry_oxia_type,
     &ngx_registry_nacos_type,
     &ngx_registry_consul_type,
+    &ngx_registry_eureka_type,
     &ngx_registry_kubernetes_type,
     &ngx_registry_dns_type,
     &ngx_registry_docker_type,

@@ -37,7 +37,7 @@ static void ngx_registry_request_save_session(ngx_peer_connection_t *pc,
 
 #define ngx_registry_request_service(rq)                                      \
     ((rq)->service_name.len                                                   \
-     ? ngx_registry_service_find((rq)->balancer, &(rq)->service_name)         \
+     ? ngx_registry_service_select((rq)->balancer, &(rq)->service_name)       \
      : (rq)->balancer->service)
 
 /* all the peers that the request may come to try */

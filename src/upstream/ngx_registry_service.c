@@ -95,6 +95,30 @@ ngx_registry_service_find(ngx_registry_balancer_t *b, ngx_str_t *name)
 
 
 ngx_registry_service_t *
+ngx_registry_service_select(ngx_registry_balancer_t *b, ngx_str_t *name)
+{
+    u_char                   lower[NGX_REGISTRY_MAX_HOST];
+    ngx_str_t                folded;
+    ngx_registry_service_t  *service;
+
+    service = ngx_registry_service_find(b, name);
+
+    if (service != b->service || !b->upstream->caseless
+        || name->len > sizeof(lower))
+    {
+        return service;
+    }
+
+    ngx_strlow(lower, name->data, name->len);
+
+    folded.data = lower;
+    folded.len = name->len;
+
+    return ngx_registry_service_find(b, &folded);
+}
+
+
+ngx_registry_service_t *
 ngx_registry_service_hold(ngx_registry_balancer_t *b, ngx_str_t *name)
 {
     uint64_t                 hash;

@@ -93,6 +93,10 @@ ngx_registry_service_t *ngx_registry_service_create(ngx_registry_balancer_t *b,
 ngx_registry_service_t *ngx_registry_service_find(ngx_registry_balancer_t *b,
     ngx_str_t *name);
 
+/* the same for a request's value, in any case where the registry ignores it */
+ngx_registry_service_t *ngx_registry_service_select(ngx_registry_balancer_t *b,
+    ngx_str_t *name);
+
 /* finds or creates it, and adds a reference */
 ngx_registry_service_t *ngx_registry_service_hold(ngx_registry_balancer_t *b,
     ngx_str_t *name);

@@ -125,6 +125,12 @@ sub _of_registries ($self) {
             registry => 'namespace east; protocol json;',
             path     => 'api',
         },
+        'the type, prefer_ip_address' => {
+            type     => 'eureka',
+            servers  => $closed,
+            registry => 'prefer_ip_address off;',
+            path     => 'api',
+        },
         registry_state_path => { main => 'registry_state_path off;' },
     );
 }
