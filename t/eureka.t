@@ -149,7 +149,7 @@ scenario 'what an instance says' => sub {
         near   => 'API prefer=zone=east',
         secure => 'api endpoint=https',
         plain  => 'api endpoint=http',
-        rpc    => 'api port_field=metadata.rpc match=rpc=7',
+        rpc    => 'api port_field=metadata.rpc match=zone=east',
     );
 
     serve($nginx, [ 0 .. 2 ], 'only those that are UP serve');
@@ -158,7 +158,8 @@ scenario 'what an instance says' => sub {
     $nginx->answers_are('/near', [ @at[ 0, 2 ] ], 'zones, Amazon\'s too');
     $nginx->answers_are('/secure', [ $at[1] ], 'the secure port');
     $nginx->answers_are('/plain', [ @at[ 0, 2 ] ], 'the plain one');
-    $nginx->members_are('rpc', [ $at[0] =~ s/\d+$/7/r ], 'one in the metadata');
+    $nginx->members_are('rpc', [ $at[0] =~ s/\d+$/7/r, $at[2] ],
+        'one in the metadata, where there is one');
 
     watching(eureka => block($server) . 'prefer_ip_address off;',
         api => 'api endpoint=https')
