@@ -50,16 +50,19 @@ scenario 'TTLs are followed between the floor and the ceiling' => sub {
 
     my $server = 'server ' . $dns->address . ';';
 
+    # A ping asks for all names, so the quiet ones have their own registry.
     my @all = (
         watching(dns => block($dns),
-            (map { $_ => "$_.test" } qw(long glue one alias absent)),
+            (map { $_ => "$_.test" } qw(long absent)),
             host => 'a.test default_port=80')->listed('long'),
         watching(dns => "$server min_ttl 1h;", api => 'floor.test')->listed,
         watching(dns => "$server max_ttl 100ms;", api => 'ceiling.test'),
         watching(dns => block($brief), api => 'absent.test'),
+        watching(dns => block($dns),
+            map { $_ => "$_.test" } qw(glue one alias))->listed('one'),
     );
 
-    $all[0]->listed($_) for qw(absent host one);
+    $all[0]->listed($_) for qw(absent host);
 
     my $quiet = sub {
         [ map { $dns->queries("$_.test") } qw(long absent a floor) ];
