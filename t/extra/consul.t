@@ -8,6 +8,7 @@ use Test::Registry;
 use Test::Registry::Conformance qw(conformance);
 use Test::Registry::Consul qw(consul);
 use Test::Registry::Driver::Consul;
+use Test::Registry::Rules qw(follows_rules);
 use Test::Registry::Watching qw(fields watch_field watching);
 
 my $ca = ca();
@@ -57,6 +58,10 @@ scenario 'the node lends its address, and a watch the port' => sub {
 
     watching(consul => $block, api => "bare default_port=$port")
         ->answers_are('/api', [ $at[0] ], 'it answers');
+};
+
+scenario 'rules in KV' => sub {
+    follows_rules("registry main consul { $block }", $consul, 'rules/a');
 };
 
 scenario 'tags and meta are metadata' => sub {
