@@ -81,6 +81,30 @@ scenario 'starts, reloads and outages' => sub {
         'to have no rules is no news';
 };
 
+scenario 'no request slips through a reload or an edit' => sub {
+    my $etcd = etcd();
+    my %parts = on_etcd($etcd);
+
+    $etcd->put('/rules/repair', "$at[0] down");
+    $parts{http} =~ s/registry_rules/registry_check; $&/;
+
+    my $nginx = nginx(%parts)->listed;
+    my $traffic = $nginx->traffic('/')->wait_for(50);
+
+    for my $share (10, 90, 0, 100) {
+        $etcd->put('/rules/repair', "$at[1] share=$share%\n$at[0] down");
+        $traffic->wait_for(50);
+    }
+
+    $nginx->reload;
+    $etcd->stop;
+    $nginx->reload(main => $parts{main} =~ s/server \S+/$& $&/r
+            =~ s/:\d+;/:${\ free_port()}; zone_size 2m;/r);
+
+    $traffic->wait_for(50)->none_failed('none fails');
+    is $traffic->result->{who}{ $at[0] }, undef, 'none reaches the member';
+};
+
 scenario 'a cold start waits for rules that come late' => sub {
     my $etcd = etcd();
     my $link = link_to($etcd->url);

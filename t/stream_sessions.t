@@ -120,6 +120,21 @@ scenario 'close_removed spares a member that stays' => sub {
     is works($session{ $live[0] }), $live[0], 'one drains, under another key';
 };
 
+scenario 'close_removed follows rules' => sub {
+    $etcd->put("/ruled/$_", $live[$_]) for 0, 1;
+
+    my $front = front('stream', $etcd, {
+        api => 'registry_watch main /ruled close_removed;'
+            . 'registry_rules main /rules;',
+    });
+    my %session = map { reverse open_session($front, 'api') } 0, 1;
+
+    $etcd->put('/rules/a', "$live[0] drain\n$live[1] down");
+
+    closes($session{ $live[1] }, 'one is down');
+    is works($session{ $live[0] }), $live[0], 'one drains';
+};
+
 scenario 'close_removed in an exiting worker' => sub {
     $etcd->put('/leader', $live[0]);
 

@@ -192,7 +192,7 @@ ngx_registry_emit_owner(ngx_registry_report_t *rp, ngx_registry_t *registry,
     for (i = 0; i < rp->upstreams.nelts; i++) {
         for (k = 0; k <= u[i].nwatches; k++) {
             watch = (k < u[i].nwatches) ? u[i].watches[k].conf
-                                        : u[i].conf->rules;
+                                        : u[i].rules.watch.conf;
 
             if (watch && watch->id == id && watch->registry == registry) {
                 return u[i].conf;

@@ -140,13 +140,32 @@ other_verdicts_stand(void **unused)
 }
 
 
+static void
+a_rule_drains_for_good_and_lifts_nobody(void **unused)
+{
+    ngx_registry_ruling_t     ruling = { .state = NGX_REGISTRY_BACKUP };
+    ngx_registry_effective_t  e = { .state = NGX_REGISTRY_DRAINING,
+                                    .rank = NGX_REGISTRY_RANK_LAST_RESORT };
+
+    ngx_registry_effective_rule(&e, &ruling);
+    assert_int_equal(e.state, NGX_REGISTRY_DRAINING);
+    assert_int_equal(e.rank, NGX_REGISTRY_RANK_LAST_RESORT);
+
+    ruling.state = NGX_REGISTRY_DRAINING;
+
+    ngx_registry_effective_rule(&e, &ruling);
+    assert_int_equal(e.rank, NGX_REGISTRY_RANK_DRAINING);
+}
+
+
 int
 main(void)
 {
     const struct CMUnitTest  tests[] = {
         cmocka_unit_test(the_later_configuration_counts),
         cmocka_unit_test(another_port_is_another_address),
-        cmocka_unit_test(other_verdicts_stand)
+        cmocka_unit_test(other_verdicts_stand),
+        cmocka_unit_test(a_rule_drains_for_good_and_lifts_nobody)
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
