@@ -151,7 +151,7 @@ sub shares ($kind) {
     ok abs($got - 300) <= 16, "with no rest, the proportions hold: $got";
 
     rules($front, 'api', $path, "$live[5] down", 'v=a down', 'v=b down');
-    $front->answers_are('static', [ $live[5] ], 'no rule picks a static server');
+    $front->answers_are('static', [ $live[5] ], 'static servers stay');
 
     return;
 }

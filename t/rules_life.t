@@ -163,6 +163,8 @@ scenario 'a file as people save it' => sub {
         'and the bad line';
     is_deeply [ map { $_->{state} } $nginx->upstream('api')->{members}->@* ],
         [ map { $_ eq $at[0] ? 'down' : 'up' } sort @at ], 'and the states';
+    is_deeply [ map { $_->{why} // () }
+            $nginx->upstream('api')->{members}->@* ], ['rule'], 'and why';
     is scalar $nginx->upstream('api')->{watches}->@*, 1,
         '"watches" has only that of the members';
 
@@ -173,7 +175,7 @@ scenario 'a file as people save it' => sub {
 
     $nginx->logs(qr/\[notice\].*"\Q$at[0]\E DOWN" is in force, .*line: 3/,
         'the log has the rule');
-    $nginx->logs(qr/\[error\].*"nonsense" is ignored: it must/, 'and the fault');
+    $nginx->logs(qr/\[error\].*"nonsense" is ignored: it must/, 'and a fault');
 
     unlink $file;
     watch_is($nginx, last_error => qr/stat\(\) failed/, 'it goes missing');

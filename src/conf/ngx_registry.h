@@ -171,7 +171,7 @@ typedef struct {
     unsigned                       drop:1;     /* disconnected=drop */
     unsigned                       keep:1;     /* disconnected=keep is given */
     unsigned                       close_removed:1;
-    unsigned                       reloaded:1; /* rules: the start is not cold */
+    unsigned                       reloaded:1; /* of rules: no cold start */
     unsigned                       hold_given:1;
 } ngx_registry_watch_t;
 

@@ -84,7 +84,8 @@ ngx_registry_rules_read(u_char *start, ngx_str_t rest)
 
         error = (ngx_registry_rule_clean(&text, buf) == NGX_OK)
                 ? NULL
-                : "it is longer than " ngx_value(NGX_REGISTRY_RULE_LEN) " bytes";
+                : "it is longer than " ngx_value(NGX_REGISTRY_RULE_LEN)
+                  " bytes";
 
         end = ngx_registry_rules_pair(p, line, error, &text);
 

@@ -128,7 +128,7 @@ ngx_registry_bind_check(ngx_log_t *log, ngx_registry_watch_t *watch)
         return ngx_registry_conf_error(log, &watch->place,
                                        "registry type \"%V\" stores no free "
                                        "text for \"registry_rules\"; keep them "
-                                       "in another registry, such as a \"file\"",
+                                       "in another registry, such as a file",
                                        &watch->registry->type->name);
     }
 

@@ -135,12 +135,12 @@ ngx_registry_pick_among(ngx_registry_request_t *rq,
         return ngx_registry_pick_split(rq, service, sticky, pick, trial);
     }
 
-    return ngx_registry_pick_tiers(rq, service, sticky, NGX_MAX_UINT32_VALUE,
+    return ngx_registry_pick_tiers(rq, service, sticky, NGX_REGISTRY_RANK_DOWN,
                                    pick, trial);
 }
 
 
-/* a share outranks "prefer", but gives no request to a worse rank than "up" */
+/* a share outranks "prefer", but puts nobody before a member that is "up" */
 
 static ngx_registry_peer_t *
 ngx_registry_pick_split(ngx_registry_request_t *rq,
