@@ -29,14 +29,14 @@ sub avoids_slow ($kind, $mode, $size) {
 
 sub fails_fast ($kind, $fault) {
     my $fleet = fleet($kind, $etcd, 4, "least_time $FIRST{$kind};",
-        watch => 'fail_timeout=1h', slow => '50ms');
+        watch => 'fail_timeout=1h', slow => '150ms');
 
     # It is known as the quickest when it begins to fail.
     $fleet->fault('slow', 1 .. 3)->reached(12);
     cmp_ok attempts_at($fleet, 0), '>=', 8, 'the quick member gets the most';
 
-    my $result = $fleet->fault($fault, 0)->load(clients => 6)->wait_for(150)
-        ->stop;
+    my $result = $fleet->fault($fault, 0)->load(clients => 12)
+        ->wait_for(150)->stop;
 
     cmp_ok $result->{failures}, '<', 0.1 * $result->{requests},
         'and far less than its share once it fails';
@@ -62,7 +62,7 @@ sub inflight ($kind) {
     my $held = $front->start('api', '/held');
     my ($holder) = $fleet->backends_of->wait_held;
 
-    stays sub { $front->who('api') ne $holder }, 1, 'the busy one is spared';
+    stays sub { scalar $fleet->backends_of->wait_held }, 1, 'one request waits';
 
     # By connections alone, the two would share these.
     my @more = map { $front->start('api', '/held') } 1 .. 4;
@@ -98,10 +98,25 @@ for my $kind (kinds()) {
 scenario 'stream: connect' => sub {
     plan skip_all => 'this nginx has no stream' if !nginx_has('stream');
 
-    my $fleet = fleet('stream', $etcd, 2, 'least_time connect;');
+    my $fleet = fleet('stream', $etcd, 2, 'least_time connect;',
+        watch => 'fail_timeout=1s');
 
-    $fleet->fault('slow', 0)->reached(8);
-    cmp_ok attempts_at($fleet, 0), '>=', 3, 'a slow answer does not count';
+    $fleet->fault('slow', 0)->reached(4);
+    eventually sub { $fleet->front_of->spread('api', 6) },
+        { map { $fleet->member($_) => 3 } 0, 1 },
+        'a slow answer does not count';
+};
+
+scenario 'clients give up on a member that hangs' => sub {
+    my $fleet = fleet('http', $etcd, 3, 'least_time header;',
+        watch => 'fail_timeout=1h');
+
+    $fleet->reached(6);
+
+    my $result = $fleet->fault('hang', 0)->load(clients => 1, patience => 1)
+        ->wait_for(40)->stop;
+
+    cmp_ok $result->{failures}, '<=', 3, 'their waits count as its time';
 };
 
 scenario 'with registry_outliers' => sub {

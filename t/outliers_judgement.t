@@ -167,6 +167,52 @@ for my $name (sort keys %GROUPS) {
     };
 }
 
+scenario 'a canary that fails' => sub {
+    $etcd->put('/rules/canary', 'version=v2 share=25%');
+
+    my $fleet = fleet('http', $etcd, 4, "registry_rules main /rules; $LONG",
+        entry => sub ($n, $at) { $n => "$at version=v" . ($n ? 1 : 2) });
+
+    ejects($fleet->fault('fail', 0), [0], 'is compared with the rest');
+    is_deeply $fleet->reached(30), [ 1 .. 3 ], 'which gets its share';
+};
+
+scenario 'stream: a static server on UDP' => sub {
+    plan skip_all => 'this nginx has no stream' if !nginx_has('stream');
+
+    my ($port, $nobody) = (free_port(), '127.0.0.1:' . free_port());
+
+    $etcd->put("/udp/$_", $_)
+        for backends(4, with => ['udp'])->addresses('udp');
+
+    my $nginx = nginx(
+        main   => 'registry main etcd { server ' . $etcd->url . '; }',
+        stream => <<~"END",
+            upstream api {
+                registry_watch main /udp;
+                server $nobody max_fails=0;
+                $LONG
+            }
+            server {
+                listen 127.0.0.1:$port udp;
+                proxy_responses 1;
+                proxy_pass api;
+            }
+            END
+    );
+
+    $nginx->listed('stream:api');
+
+    wait_until 'it is ejected', sub {
+        IO::Socket::INET->new(PeerAddr => "127.0.0.1:$port", Proto => 'udp')
+            ->send('who') for 1 .. 5;
+
+        $nginx->log_lines(qr/$nobody is ejected/);
+    };
+
+    like udp_who("127.0.0.1:$port"), qr/:\d+$/, 'a member answers' for 1 .. 6;
+};
+
 scenario 'stream: clients that are slow to speak' => sub {
     plan skip_all => 'this nginx has no stream' if !nginx_has('stream');
 

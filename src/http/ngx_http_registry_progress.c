@@ -50,15 +50,16 @@ ngx_http_registry_read_progress(ngx_registry_request_t *rq, ngx_uint_t state,
 
     progress->status = u->headers_in.status_n;
     progress->works = 1;
+    progress->failed = ngx_http_registry_cut_short(u);
 
     /* a gRPC call that fails at once has its status in the header */
 
-    progress->failed = (ngx_http_registry_cut_short(u)
-                       || (u->conf->pass_trailers
-                           && (ngx_http_registry_grpc_failed(
-                                                       &u->headers_in.trailers)
-                               || ngx_http_registry_grpc_failed(
-                                                      &u->headers_in.headers))));
+    if (u->conf->pass_trailers
+        && (ngx_http_registry_grpc_failed(&u->headers_in.trailers)
+            || ngx_http_registry_grpc_failed(&u->headers_in.headers)))
+    {
+        progress->failed = 1;
+    }
 }
 
 
@@ -82,8 +83,7 @@ ngx_http_registry_cut_short(ngx_http_upstream_t *u)
     rev = u->peer.connection->read;
 
     return u->length != 0
-           && (u->error || rev->error || rev->timedout
-               || (rev->eof && u->length != -1));
+           && (rev->error || rev->timedout || (rev->eof && u->length != -1));
 }
 
 

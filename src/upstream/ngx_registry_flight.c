@@ -210,7 +210,8 @@ ngx_registry_flight_latency(ngx_registry_flight_t *flight,
     }
 
     if (progress->first_byte != NGX_REGISTRY_NO_TIME) {
-        time = progress->first_byte - ngx_min(progress->first_byte, flight->idle);
+        time = progress->first_byte
+               - ngx_min(progress->first_byte, flight->idle);
         flight->answered = 1;
 
     } else {
@@ -267,7 +268,10 @@ ngx_registry_flight_measure(ngx_registry_flight_t *flight,
         flight->measured = 1;
         ngx_registry_least_time_took(c, time);
 
-    } else if (native->least_time.inflight) {
+    } else if (native->least_time.inflight || (ended && !progress->idle)) {
+
+        /* or a peer that outwaits all its clients would never look slow */
+
         ngx_registry_least_time_waits(c, ngx_registry_flight_age(flight));
     }
 }
