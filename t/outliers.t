@@ -84,7 +84,8 @@ sub status_of ($fleet, $index) {
 }
 
 sub reloads ($kind) {
-    my $fleet = fleet($kind, $etcd, 3, $LONG, workers => 2);
+    my $fleet = fleet($kind, $etcd, 3, $LONG, workers => 2,
+        server => 'location = /metrics { registry_status prometheus; }');
     my $front = $fleet->front_of;
 
     $fleet->fault($FAILS{$kind}, 0);
@@ -100,6 +101,10 @@ sub reloads ($kind) {
     is_deeply $ejection,
         { cause => 'it failed 100% of requests, its peers 0%', times => 1 },
         'and the cause';
+    is status_of($fleet, 0)->{why}, 'ejected', 'it does not serve';
+    like $fleet->instance->get('/metrics')->{body},
+        qr/^nginx_registry_upstream_not_serving\{.*why="ejected"\} 1$/m,
+        'a metric counts it';
     is status_of($fleet, 1)->{ejection}, undef, 'a peer has none';
 
     $fleet->instance->kill_worker;
