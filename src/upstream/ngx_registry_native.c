@@ -507,6 +507,16 @@ ngx_registry_native_rehearse(ngx_registry_native_ctx_t *ctx, char *const *args,
     ngx_uint_t   i;
     ngx_conf_t   cf;
 
+#if (defined angie_version)
+
+    /* this one has other parameters and settings than nginx's */
+
+    if (ngx_strcmp(args[0], "least_time") == 0) {
+        return NGX_DECLINED;
+    }
+
+#endif
+
     rehearsal->module = ngx_registry_native_module(ctx, args[0]);
     if (rehearsal->module == NULL) {
         return NGX_DECLINED;
