@@ -450,9 +450,9 @@ ngx_registry_transfer_set_authorities(ngx_registry_curl_transfer_t *t,
 
 #else
 
+    u_char                      *p, path[NGX_MAX_PATH];
+    uint32_t                     sum;
     ngx_registry_secret_file_t  *file;
-
-    /* one for the client: requests share a connection only under one path */
 
     file = &t->client->authorities;
 
@@ -462,8 +462,27 @@ ngx_registry_transfer_set_authorities(ngx_registry_curl_transfer_t *t,
         return 0;
     }
 
-    return file->path == NULL
-           || ngx_registry_transfer_set(t, CAINFO, file->path);
+    if (file->path == NULL) {
+        return 1;
+    }
+
+    /*
+     * libcurl reuses a connection while the path is spelled the same, and must
+     * not once the authorities have changed.  So it spells their checksum.
+     */
+
+    p = path;
+
+    for (sum = ngx_crc32_long(secret->value.data, secret->value.len);
+         sum;
+         sum >>= 1)
+    {
+        p = ngx_sprintf(p, (sum & 1) ? "/." : "/");
+    }
+
+    *ngx_slprintf(p, path + sizeof(path) - 1, "%s", file->path) = '\0';
+
+    return ngx_registry_transfer_set(t, CAINFO, (char *) path);
 
 #endif
 }
