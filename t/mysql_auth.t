@@ -73,7 +73,7 @@ for my $plugin (qw(mysql_clear_password dialog)) {
         my ($reply, $nginx) = reply_to($plugin);
 
         is $reply, '', 'nothing is sent';
-        $nginx->logs(qr/plugin.*(?:restricted|not allowed)/, 'the log says why');
+        $nginx->logs(qr/plugin.*(?:restricted|not allowed)/, 'as is logged');
     };
 }
 

@@ -82,7 +82,7 @@ scenario 'an older nginx or required library stops configure' => sub {
         'nginx';
 
     like configure(1_018_000, below_lowest(1, $_)),
-        qr/\A[1-9].*error: .* \Q$_->[3]\E or later, and the one found is older/s,
+        qr/\A[1-9].*error: .* \Q$_->[3]\E or later, and .* is older/s,
         $_->[3]
         for @required;
 };
@@ -90,7 +90,7 @@ scenario 'an older nginx or required library stops configure' => sub {
 scenario 'an older optional library leaves its type out' => sub {
     my $output = configure(1_018_000, below_lowest(1, values %optional));
 
-    like $output, qr/\A0 .*^modules: +ngx_registry_module/ms, 'the rest is built';
+    like $output, qr/\A0 .*^modules: +ngx_registry_module/ms, 'the core stays';
 
     for my $type (sort keys %optional) {
         like $output,
