@@ -29,7 +29,8 @@ CORES  := $(shell nproc)
 
 SLOW = t/extra/% t/zookeeper% t/sql% t/conformance_% t/elect_% t/announce_% \
        t/edits% t/etcd_outage.t t/expiry.t t/upstream_compare% \
-       t/upstream_limits.t t/nacos_grpc.t t/oxia% t/outliers%
+       t/upstream_limits.t t/nacos_grpc.t t/oxia% t/outliers% \
+       t/status_random.t
 
 # Each type, and each part of the module that has timers of its own.
 

@@ -1,4 +1,4 @@
-# registry_status: looking up an address, and whether its absence means anything.
+# registry_status: looking up an address, and what its absence means.
 
 use v5.36;
 

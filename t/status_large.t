@@ -92,6 +92,15 @@ scenario 'a long reply is whole and in order' => sub {
         [ $COUNT, $COUNT ], 'in subrequests';
 };
 
+scenario 'who serves is counted, and one address is found' => sub {
+    my $nginx = large(workers => 2);
+    my $api = $nginx->upstream('api', '?address=127.1.20.11');
+
+    is_deeply [ $api->@{qw(serving health)} ], [ $COUNT, 'ok' ], 'all serve';
+    is_deeply [ map { $_->{address} } $api->{members}->@* ], ['127.1.20.11:80'],
+        'that one alone is sent';
+};
+
 scenario 'over HTTP/2' => sub {
     my $port = free_port();
     my $nginx = large(server => "listen 127.0.0.1:$port http2;");

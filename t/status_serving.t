@@ -160,7 +160,8 @@ scenario 'tiers, subsets and rules' => sub {
             qw(rule serves waiting) ],
     );
 
-    my $front = front(http => $etcd, { map { $_ => $cases{$_}[0] } keys %cases });
+    my $front =
+        front(http => $etcd, { map { $_ => $cases{$_}[0] } keys %cases });
 
     for my $name (sort keys %cases) {
         my (undef, $health, @whys) = $cases{$name}->@*;
