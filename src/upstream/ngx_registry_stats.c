@@ -10,7 +10,7 @@
 
 
 /* pages that are never used cost nothing */
-#define NGX_REGISTRY_STATS_SIZE     (128 * 1024 * 1024)
+#define NGX_REGISTRY_STATS_SIZE     (256 * 1024 * 1024)
 #define NGX_REGISTRY_STATS_BUCKETS  32768
 
 
