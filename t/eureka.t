@@ -194,6 +194,25 @@ scenario 'stream' => sub {
         'an application by its name, in any case');
 };
 
+scenario 'outliers are judged by application, in any case' => sub {
+    my $backends = backends(5);
+    my @own = $backends->addresses;
+    my $server = server(listed =>
+            [ map { instance($_ < 2 ? 'a' : 'b', $_, $own[$_]) } keys @own ]);
+    my $nginx = watching(eureka => block($server),
+        all => '/ select=$arg_s; registry_outliers')->listed('all');
+    my $ejected = sub { [ $nginx->error_log =~ /(\S+) is ejected/g ] };
+
+    $backends->fail(@own[ 0 .. 2 ]);
+
+    my $load = $nginx->traffic(
+        sub ($n) { $nginx->who('/all?s=' . qw(A B) [ $n % 2 ]) });
+
+    $nginx->logs(qr/$own[2] is ejected/, 'one among healthy peers is ejected');
+    $load->wait_for(200)->stop;
+    is_deeply $ejected->(), [ $own[2] ], 'an application that fails is not';
+};
+
 scenario 'self-preservation' => sub {
     my $server = server(
         listed  => [ heard(0, 0), heard(1, 200), heard(2, 220) ],

@@ -76,7 +76,7 @@ scenario 'low traffic' => sub {
 scenario 'clients that give up' => sub {
     my $fleet = fleet('http', $etcd, 3, 'registry_outliers latency=off;');
 
-    cmp_ok spares($fleet->fault('slow', 0), 'are no failures', patience => 0.05)
+    cmp_ok spares($fleet->fault('hang', 0), 'are no failures', patience => 0.05)
         ->{errors}{'gave up'}, '>', 30, 'however many they are';
 };
 
@@ -142,6 +142,43 @@ for my $buffering (qw(on off)) {
     };
 }
 
+scenario 'a status that a stale reply hides' => sub {
+    my $fleet = fleet('http', $etcd, 3, $LONG,
+        top   => 'proxy_cache_path ' . temp_dir() . '/cache keys_zone=one:1m;',
+        proxy => 'proxy_cache one; proxy_cache_use_stale http_503;'
+            . 'proxy_cache_valid 1s; proxy_no_cache $arg_again;'
+            . 'proxy_cache_key $uri;');
+
+    $fleet->reached(1);
+
+    my $load = $fleet->fault('fail', 1)->load(path => sub ($) {'/?again=1'});
+
+    $fleet->ejected_are([1], 'is a failure');
+    $load->none_failed;
+
+    my %responses = map { $_->{address} => $_->{responses} }
+        $fleet->front_of->upstream('api', '?traffic=1')->{members}->@*;
+
+    ok $responses{ $fleet->member(1) }{'5xx'}, 'and status counts it';
+};
+
+scenario 'a trial with little traffic before it' => sub {
+    my $fleet = fleet('http', $etcd, 2, 'registry_outliers eject=500ms;');
+    my $front = $fleet->front_of;
+    my $ejections = sub { scalar $fleet->instance->log_lines(qr/is ejected/) };
+    my $failures = 0;
+
+    $fleet->fault('fail', 0);
+    wait_until 'it is ejected', sub { $front->who('api'); $ejections->() };
+
+    wait_until 'it is ejected again', sub {
+        $failures++ if $front->who('api') eq 'status 503';
+        $ejections->() == 2;
+    };
+
+    is $failures, 1, 'its own failures have not become what is usual';
+};
+
 # Members 0 to 2 are slow by nature, and 3 to 7 are quick.
 my %GROUPS = (
     subsets => [
@@ -160,10 +197,11 @@ my %GROUPS = (
 for my $name (sort keys %GROUPS) {
     scenario "$name are judged apart" => sub {
         my ($line, %options) = $GROUPS{$name}->@*;
-        my $fleet = fleet('http', $etcd, 8, "$line $LONG", %options);
+        my $fleet = fleet('http', $etcd, 8, "$line $LONG", %options,
+            slow => '300ms');
 
         ejects($fleet->fault('slow', 0 .. 3), [3], 'slow among the quick',
-            clients => 10, path => sub ($n) { '/?pool=' . qw(a b) [ $n % 2 ] });
+            clients => 16, path => sub ($n) { '/?pool=' . qw(a b) [ $n % 2 ] });
     };
 }
 
@@ -211,6 +249,17 @@ scenario 'stream: a static server on UDP' => sub {
     };
 
     like udp_who("127.0.0.1:$port"), qr/:\d+$/, 'a member answers' for 1 .. 6;
+};
+
+scenario 'stream: all that the client says is preread' => sub {
+    plan skip_all => 'this nginx has no ssl_preread'
+        if !nginx_has('stream') || !nginx_has('stream_ssl_preread');
+
+    my $fleet = fleet('stream', $etcd, 5, $LONG, proxy => 'ssl_preread on;');
+    my $load = $fleet->fault('hang', 0)->load(clients => 12, patience => 1.5);
+
+    $fleet->ejected_are([0], 'a member that hangs is ejected');
+    $load->stop;
 };
 
 scenario 'stream: clients that are slow to speak' => sub {

@@ -299,7 +299,8 @@ ngx_http_registry_free_peer(ngx_peer_connection_t *pc, void *data,
     u = rq->data;
 
     if (u->state->header_time != (ngx_msec_t) -1 && rq->peer->counts) {
-        ngx_registry_stats_answered(rq->peer->counts, u->headers_in.status_n,
+        ngx_registry_stats_answered(rq->peer->counts,
+                                    ngx_http_registry_peer_status(u),
                                     u->state->header_time);
     }
 

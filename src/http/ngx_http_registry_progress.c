@@ -48,7 +48,7 @@ ngx_http_registry_read_progress(ngx_registry_request_t *rq, ngx_uint_t state,
         return;
     }
 
-    progress->status = u->headers_in.status_n;
+    progress->status = ngx_http_registry_peer_status(u);
     progress->works = 1;
     progress->failed = ngx_http_registry_cut_short(u);
 

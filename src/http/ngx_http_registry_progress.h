@@ -15,6 +15,13 @@
 #include <upstream/ngx_registry_flight.h>
 
 
+/* a stale or revalidated reply from the cache replaces u->headers_in */
+
+#define ngx_http_registry_peer_status(u)                                      \
+    ((u)->state->status >= NGX_HTTP_OK ? (u)->state->status                   \
+                                       : (u)->headers_in.status_n)
+
+
 void ngx_http_registry_read_progress(ngx_registry_request_t *rq,
     ngx_uint_t state, ngx_registry_observed_t *progress);
 

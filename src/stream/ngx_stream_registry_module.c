@@ -312,7 +312,12 @@ ngx_stream_registry_read_progress(ngx_registry_request_t *rq, ngx_uint_t state,
     }
 
     progress->works = 1;
-    progress->idle = (s->received == 0 && pc->type == SOCK_STREAM);
+
+    /* nginx does not count the bytes that were preread */
+
+    progress->idle = (s->received == 0 && pc->type == SOCK_STREAM
+                      && (c->buffer == NULL
+                          || c->buffer->pos == c->buffer->last));
 
     /* the peer has hung up first, and without a word */
 

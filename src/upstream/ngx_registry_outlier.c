@@ -215,7 +215,7 @@ ngx_registry_outlier_begin(ngx_registry_outlier_attempt_t *attempt,
         return;
     }
 
-    service = ngx_registry_service_find(b, &rq->service_name);
+    service = ngx_registry_service_select(b, &rq->service_name);
 
     attempt->mask = rq->values ? ngx_registry_outlier_mask(rq, service) : 0;
     attempt->group = ngx_registry_hash_bytes(service->name.data,
@@ -465,6 +465,9 @@ ngx_registry_outlier_judge(ngx_registry_outlier_attempt_t *attempt,
     ngx_registry_outlier_unlock(&group->lock);
 
     if (ejected) {
+        /* or its own bad samples would excuse it in its trial */
+        group->usual[signal] = sample.peers;
+
         ngx_registry_outlier_log(rq);
     }
 }
@@ -490,7 +493,7 @@ ngx_registry_outlier_room_locked(ngx_registry_outlier_attempt_t *attempt,
 
     rq = attempt->rq;
 
-    set = ngx_registry_service_find(rq->balancer, &rq->service_name);
+    set = ngx_registry_service_select(rq->balancer, &rq->service_name);
     set = ngx_registry_subset_find(rq, set, attempt->mask);
 
     all = 0;

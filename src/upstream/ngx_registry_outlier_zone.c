@@ -4,6 +4,7 @@
  */
 
 
+#include <conf/ngx_registry_logging.h>
 #include <upstream/ngx_registry_outlier_zone.h>
 
 
@@ -103,7 +104,7 @@ ngx_registry_outlier_record(ngx_shm_zone_t *zone, uint64_t id, size_t size)
     {
         sh->full = ngx_current_msec;
 
-        ngx_log_error(NGX_LOG_WARN, ngx_cycle->log, 0,
+        ngx_log_error(NGX_LOG_WARN, ngx_registry_log(), 0,
                       "registry outliers zone is full, further members "
                       "are never ejected");
     }
