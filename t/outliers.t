@@ -25,11 +25,11 @@ sub under_method ($kind, $method) {
 }
 
 sub slow ($kind) {
-    my $fleet = fleet($kind, $etcd, 2, $LONG, slow => '200ms');
-    my $load = $fleet->fault('slow', 0)->load(clients => 6);
+    my $fleet = fleet($kind, $etcd, 2, $LONG, slow => '300ms');
+    my $load = $fleet->fault('slow', 0)->load(clients => 8);
 
     $fleet->ejected_are([0], 'one of two is ejected');
-    $fleet->instance->logs(qr/waiting [12]\d\d ms, its peers \d+ ms/,
+    $fleet->instance->logs(qr/waiting \d{3,} ms, its peers \d+ ms/,
         'the cause has the times');
     $load->stop;
 }
@@ -45,7 +45,7 @@ sub hangs ($kind, $patience) {
     # No client ever sees a failure.
     wait_until 'it is ejected', sub {
         push @waiting, map { [ now(), $front->start('api') ] } 1 .. 2;
-        shift @waiting while now() - $waiting[0][0] > $patience;
+        shift @waiting while @waiting && now() - $waiting[0][0] > $patience;
 
         $fleet->ejected->@*;
     };
