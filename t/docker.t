@@ -293,6 +293,8 @@ my @CHOICES = map { [ split / *\| */ ] } split /\n/, <<~'END';
     host | port=84 | endpoint=published | 127.0.0.1:84
     rootless | | | 127.0.0.1:8080
     alone | port=80 | | no_address
+    host | | endpoint=published:81 | 127.0.0.1:81
+    host | | endpoint=published:82 | no_address
     END
 
 sub choice ($nginx, $name) {
@@ -347,6 +349,31 @@ scenario 'stream, with a check' => sub {
         [ map {"$_:$tcp"} @hosts[ 0, 1 ] ], 'those that listen answer');
     eventually(sub { [ values $nginx->excluded('stream:api')->%* ] },
         ['check_failed'], 'the other fails its check');
+};
+
+scenario 'rules by label, and outliers' => sub {
+    my $rules = write_file(temp_dir() . '/rules', "version=v2 share=50%\n");
+    my $canary = { compose(shop => 'web')->%*, version => 'v2' };
+    my $engine = fake_docker()->run('a', web(0))->run('b', web(1))
+        ->run('c', web(2, labels => $canary));
+
+    my $nginx = nginx(
+        workers => 1,
+        main    => 'registry main docker { server ' . $engine->url . '; }'
+            . 'registry local file { poll_interval 100ms; }',
+        http => 'upstream api { registry_watch main shop/web max_fails=0;'
+            . "registry_rules local $rules; registry_outliers eject=1h; }",
+        server => 'location / { proxy_pass http://api; }',
+    );
+
+    $nginx->answers_are('/', \@at, 'all answer');
+
+    on_leave(sub { $backends->recover($at[2]) });
+    $backends->fail($at[2]);
+    $nginx->answers_are('/', [ @at[ 0, 1 ] ], 'a bad canary is ejected');
+
+    write_file($rules, "container=a down\n");
+    $nginx->answers_are('/', [ $at[1] ], 'a rule picks a container by name');
 };
 
 scenario 'a socket that cannot be opened' => sub {
@@ -416,6 +443,23 @@ scenario 'one container in trouble harms no other' => sub {
 
     $engine->change(a => undef, status => 'exited');
     $nginx->answers_are('/', [ $at[1] ], 'it leaves when it is not listed');
+};
+
+scenario 'a new watcher that can inspect nothing keeps the members' => sub {
+    my $engine = fake_docker()->run('a', web(0))->run('b', web(1));
+    my $nginx = proxy($engine, block => 'session_timeout 4s;');
+
+    $nginx->answers_are('/', [ @at[ 0, 1 ] ], 'both answer');
+
+    $engine->set_mode('\w{64} 500');
+    $nginx->reload;
+
+    eventually(errors($nginx), qr/none of its containers can be inspected/,
+        'status has the cause');
+    is_deeply $nginx->answering, [ sort @at[ 0, 1 ] ], 'both still answer';
+
+    $engine->set_mode('')->end('a');
+    $nginx->answers_are('/', [ $at[1] ], 'changes apply afterwards');
 };
 
 scenario 'odd events' => sub {

@@ -75,6 +75,8 @@ static void ngx_registry_container_report(ngx_registry_container_t *c,
 static void ngx_registry_containers_answer(ngx_registry_docker_t *docker);
 static ngx_uint_t ngx_registry_containers_awaited(ngx_registry_docker_t *docker,
     ngx_registry_feed_t *feed);
+static ngx_uint_t ngx_registry_containers_unreadable(
+    ngx_registry_docker_t *docker, ngx_registry_feed_t *feed);
 static ngx_int_t ngx_registry_container_put(void *data,
     ngx_registry_item_t *item);
 static ngx_int_t ngx_registry_container_remove(void *data,
@@ -672,6 +674,12 @@ ngx_registry_containers_answer(ngx_registry_docker_t *docker)
 
         f->due = 0;
 
+        if (ngx_registry_containers_unreadable(docker, f->feed)) {
+            ngx_registry_feed_failed(f->feed, "none of its containers can be "
+                                              "inspected");
+            continue;
+        }
+
         ngx_registry_feed_list_begin(f->feed);
 
         ngx_registry_docker_each(k, &docker->containers) {
@@ -702,6 +710,36 @@ ngx_registry_containers_awaited(ngx_registry_docker_t *docker,
     }
 
     return 0;
+}
+
+
+/* to list only such would take out all members from before a reload */
+
+static ngx_uint_t
+ngx_registry_containers_unreadable(ngx_registry_docker_t *docker,
+    ngx_registry_feed_t *feed)
+{
+    ngx_uint_t                 found;
+    ngx_queue_t               *q;
+    ngx_registry_container_t  *c;
+
+    found = 0;
+
+    ngx_registry_docker_each(q, &docker->containers) {
+        c = ngx_registry_container_at(q);
+
+        if (!c->shown || ngx_registry_container_match(c, feed) == NULL) {
+            continue;
+        }
+
+        if (c->record.len || c->too_large) {
+            return 0;
+        }
+
+        found = 1;
+    }
+
+    return found;
 }
 
 

@@ -69,7 +69,7 @@ static ngx_str_t ngx_registry_docker_ip(ngx_registry_json_t *network);
 static void ngx_registry_docker_begin(ngx_registry_docker_choices_t *c,
     const char *prefix, ngx_str_t *name, ngx_str_t *host);
 static void ngx_registry_docker_direct(ngx_registry_docker_choices_t *c,
-    ngx_str_t *name, ngx_str_t *host, ngx_uint_t port);
+    const char *prefix, ngx_str_t *name, ngx_str_t *host, ngx_uint_t port);
 static void ngx_registry_docker_published(ngx_registry_docker_choices_t *c,
     const char *prefix, ngx_str_t *name, ngx_registry_docker_port_t *port);
 static void ngx_registry_docker_other_ports(ngx_registry_docker_choices_t *c,
@@ -117,20 +117,18 @@ ngx_registry_docker_endpoints(ngx_registry_rest_out_t *out,
         ngx_registry_docker_published(&c, "", NULL, NULL);
 
     } else {
-        ngx_registry_docker_direct(&c, NULL, &c.host, 0);
+        ngx_registry_docker_direct(&c, "", NULL, &c.host, 0);
     }
 
     ngx_registry_docker_published(&c, "published", NULL, NULL);
 
-    ngx_str_set(&text, "host");
-
     if (c.shared) {
-        ngx_registry_docker_direct(&c, &text, host, 0);
+        ngx_registry_docker_direct(&c, "host", NULL, host, 0);
     }
 
     for (node = ngx_registry_json_first(c.networks); node; node = node->next) {
         text = ngx_registry_docker_ip(node);
-        ngx_registry_docker_direct(&c, &node->name, &text, 0);
+        ngx_registry_docker_direct(&c, "", &node->name, &text, 0);
     }
 
     for (i = 0; i < c.exposed.n; i++) {
@@ -143,7 +141,7 @@ ngx_registry_docker_endpoints(ngx_registry_rest_out_t *out,
             ngx_registry_docker_published(&c, "", &text, port);
 
         } else {
-            ngx_registry_docker_direct(&c, &text, &c.host, port->rank);
+            ngx_registry_docker_direct(&c, "", &text, &c.host, port->rank);
         }
     }
 
@@ -283,8 +281,8 @@ ngx_registry_docker_begin(ngx_registry_docker_choices_t *c, const char *prefix,
 /* an address on one of its networks; a port of 0 stands for the usual one */
 
 static void
-ngx_registry_docker_direct(ngx_registry_docker_choices_t *c, ngx_str_t *name,
-    ngx_str_t *host, ngx_uint_t port)
+ngx_registry_docker_direct(ngx_registry_docker_choices_t *c, const char *prefix,
+    ngx_str_t *name, ngx_str_t *host, ngx_uint_t port)
 {
     u_char     digits[sizeof("65535")];
     ngx_str_t  text;
@@ -302,7 +300,7 @@ ngx_registry_docker_direct(ngx_registry_docker_choices_t *c, ngx_str_t *name,
         text = ngx_registry_docker_digits(digits, c->exposed.list[0].rank);
     }
 
-    ngx_registry_docker_begin(c, "", name, host);
+    ngx_registry_docker_begin(c, prefix, name, host);
     ngx_registry_text_json(&c->out->value, &text);
 
     if (port == 0) {
@@ -328,12 +326,8 @@ ngx_registry_docker_published(ngx_registry_docker_choices_t *c,
     ngx_registry_json_t  *binding, *node;
 
     if (c->shared) {
-
-        if (port == NULL) {
-            ngx_str_set(&number, "published");
-            ngx_registry_docker_direct(c, &number, c->engine, 0);
-        }
-
+        ngx_registry_docker_direct(c, prefix, name, c->engine,
+                                   port ? port->rank : 0);
         return;
     }
 
