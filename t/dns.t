@@ -303,6 +303,74 @@ scenario '1,000 targets come over TCP' => sub {
         for qw(given asked host);
 };
 
+scenario 'a name that outgrows a limit keeps its members' => sub {
+    my @wide = map {"host-record=wide.test,127.1.0.$_"} 1 .. 128;
+    my $dns = dnsmasq(srv($at[0]));
+    my $nginx = watching(dns => block($dns), api => "$SRV hold=0");
+
+    $nginx->answers_are('/api', [ $at[0] ], 'it answers');
+
+    for my $case (
+        [ 129,  'wide.test', qr/its targets have over 16384 addresses/ ],
+        [ 3000, 'long.test', qr/too large for DNS, even over TCP/ ],
+        )
+    {
+        my ($count, $target, $error) = @$case;
+
+        $dns->restart(@wide, map {"srv-host=$SRV,$target,$_"} 1 .. $count);
+
+        eventually watch_field($nginx, api => 'last_error'), $error,
+            "$count records: status has the cause";
+        is_deeply $nginx->members('api'), [ $at[0] ], 'and no part is taken';
+    }
+
+    $dns->restart(srv($at[1]));
+    $nginx->answers_are('/api', [ $at[1] ], 'changes apply afterwards');
+};
+
+scenario 'a name server on IPv6' => sub {
+    my @ports = 1 .. 100;
+    my $dns = dnsmasq('listen-address=::1', srv($at[0]),
+        "host-record=a.test,$hosts[0]",
+        map {"srv-host=many.test,a.test,$_"} @ports);
+
+    my $nginx = watching(
+        dns  => 'server ' . ($dns->address =~ s/.*:/[::1]:/r) . ';',
+        api  => $SRV,
+        many => 'many.test',
+    );
+
+    $nginx->answers_are('/api', [ $at[0] ], 'by UDP');
+    $nginx->members_are(many => [ map {"$hosts[0]:$_"} @ports ], 'and by TCP');
+};
+
+scenario 'rules and ejections lead to the next priority' => sub {
+    my $rules = write_file(temp_dir() . '/rules', '');
+    my $dns = dnsmasq(srv($at[0], 1), srv($at[1], 1), srv($at[2], 2),
+        srv($at[3], 3));
+
+    my $nginx = nginx(
+        workers => 1,
+        main    => 'registry main dns { ' . block($dns) . ' }'
+            . 'registry local file { poll_interval 100ms; }',
+        http => "upstream api { registry_watch main $SRV max_fails=0;"
+            . "registry_rules local $rules; registry_outliers eject=1h; }",
+        server => 'location / { proxy_pass http://api; }',
+    );
+
+    $nginx->answers_are('/', [ @at[ 0, 1 ] ], 'the best priority serves');
+
+    on_leave(sub { $backends->recover($at[0]) });
+    $backends->fail($at[0]);
+    $nginx->answers_are('/', [ $at[1] ], 'but for the member that fails');
+
+    write_file($rules, "$at[1] drain\n");
+    $nginx->answers_are('/', [ $at[2] ], 'the second, once the other drains');
+
+    write_file($rules, "$at[1] backup\npriority=2 down\n");
+    $nginx->answers_are('/', [ $at[3] ], "the third, before a rule's backup");
+};
+
 scenario 'the example' => sub {
     my $dns = dnsmasq(
         'local=/example.com/',
@@ -327,6 +395,8 @@ scenario 'mistakes' => sub {
     my %blocks = (
         'server ns.test;'        => qr/"ns.test", it must be an IP address/,
         'server 127.0.0.1/x;'    => qr/it must be an IP address/,
+        'server ::1;'            => qr/IPv6 address must be in brackets/,
+        'server 2001:db8::53;'   => qr/IPv6 address must be in brackets/,
         'min_ttl 0;'             => qr/"min_ttl".* from 100ms to 1d/,
         'max_ttl 1s; max_ttl 2s;' => qr/"max_ttl" directive is duplicate/,
         'min_ttl 2s; max_ttl 1s;' => qr/"min_ttl" above its "max_ttl"/,

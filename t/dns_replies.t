@@ -198,6 +198,30 @@ scenario 'a family that fails keeps its addresses' => sub {
     $both->('NODATA takes a family out', '[2001:db8::1]');
 };
 
+scenario 'a family that no longer comes along is asked for' => sub {
+    my $dns = targets(dns(additional => 1), 'a.test');
+    my $nginx = watching(dns => block($dns), api => "$SRV hold=0");
+
+    my $has = sub ($name, @ips) {
+        $dns->put('a.test', [ map {tr/[]//dr} @ips ], 0);
+        $nginx->members_are(api => [ map {"$_:$port"} @ips ], $name);
+    };
+
+    $has->('both come along', qw(127.0.0.2 [::1]));
+
+    $dns->additional('AAAA');
+    $has->('a cache has lost the A records', qw(127.0.0.2 [2001:db8::1]));
+    $has->('whose changes are followed', qw(127.0.0.3 [2001:db8::1]));
+    $has->('and their end', '[2001:db8::1]');
+
+    asked_again($dns, $SRV);
+
+    my $before = $dns->queries('a.test');
+
+    asked_again($dns, $SRV);
+    is $dns->queries('a.test'), $before, 'after which it is asked for no more';
+};
+
 scenario 'aliases' => sub {
     for my $chase (0, 1) {
         my $dns = two(chase => $chase);

@@ -165,6 +165,14 @@ ngx_registry_server_host(ngx_registry_server_t *server, u_char *p, u_char *last)
 
     } else {
         server->host.data = p;
+        server->host.len = last - p;
+
+        if (ngx_strlchr(p, last, ':')
+            && ngx_registry_ip_parse(&server->host, &ip) == NGX_OK)
+        {
+            return "an IPv6 address must be in brackets";
+        }
+
         server->host.len = strspn((char *) p, "abcdefghijklmnopqrstuvwxyz"
                                    "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.");
         end = p + server->host.len;

@@ -97,7 +97,7 @@ typedef struct {
 
     /* while an SRV answer is taken */
     unsigned                     wanted:1;
-    unsigned                     given:1;
+    unsigned                     given:2;    /* a bit for each family */
 } ngx_registry_dns_host_t;
 
 

@@ -227,12 +227,13 @@ ngx_registry_dns_feed_targets(ngx_registry_feed_t *feed)
 static ngx_int_t
 ngx_registry_dns_feed_give(ngx_registry_dns_host_t *host, ngx_registry_ip_t *ip)
 {
-    if (!host->given) {
-        ngx_registry_dns_host_stop(host);
-        ngx_registry_buf_reset(&host->ips[0]);
-        ngx_registry_buf_reset(&host->ips[1]);
+    ngx_uint_t  family;
 
-        host->given = 1;
+    family = ngx_registry_dns_family(ip);
+
+    if (!(host->given & (1 << family))) {
+        ngx_registry_buf_reset(&host->ips[family]);
+        host->given |= 1 << family;
     }
 
     return ngx_registry_dns_host_add(host, ip);
@@ -257,8 +258,16 @@ ngx_registry_dns_feed_sweep(ngx_registry_dns_feed_t *f)
             continue;
         }
 
-        if (!host->given) {
+        /* a cache sends the families that it happens to have */
+
+        if (host->given == 0
+            || (host->ips[0].len && !(host->given & 1))
+            || (host->ips[1].len && !(host->given & 2)))
+        {
             ngx_registry_dns_host_follow(host);
+
+        } else {
+            ngx_registry_dns_host_stop(host);
         }
 
         host->wanted = 0;

@@ -79,6 +79,13 @@ sub hang ($self, $domain) {
     return $self->_publish;
 }
 
+# From now on, only addresses of this type come along with SRV records.
+sub additional ($self, $type) {
+    $self->{zone}{additional} = $type;
+
+    return $self->_publish;
+}
+
 sub recover ($self) {
     return $self->fail('');
 }
@@ -157,7 +164,7 @@ sub _answer ($self, $query) {
     $reply->push(authority => Net::DNS::RR->new('test 1 NS other.test'))
         if $failure eq 'refer';
 
-    $self->_fill($reply, $zone->{names}, $question->qname, $type) if !$failure;
+    $self->_fill($reply, $zone, $question->qname, $type) if !$failure;
 
     return $reply;
 }
@@ -167,7 +174,9 @@ sub _find ($names, $name, $types) {
         grep {/^\d+ (?:$types) /} ($names->{ lc $name } // [])->@*;
 }
 
-sub _fill ($self, $reply, $names, $name, $type) {
+sub _fill ($self, $reply, $zone, $name, $type) {
+    my ($names, $along) = ($zone->{names}, $zone->{additional} // 'A|AAAA');
+
     for (1 .. $MAX_ALIASES) {
         my ($alias) = _find($names, $name, 'CNAME') or last;
 
@@ -192,7 +201,7 @@ sub _fill ($self, $reply, $names, $name, $type) {
     return if !$self->{additional} || $type ne 'SRV';
 
     return $reply->push(
-        additional => map { _find($names, $_->target, 'A|AAAA') } @records);
+        additional => map { _find($names, $_->target, $along) } @records);
 }
 
 1;
