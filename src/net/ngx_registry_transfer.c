@@ -21,10 +21,6 @@
 #define NGX_REGISTRY_TRANSFER_QUOTE      200
 
 
-#define ngx_registry_transfer_set(t, option, value)                           \
-    (curl_easy_setopt((t)->easy, CURLOPT_##option, value) == CURLE_OK)
-
-
 static const char *ngx_registry_transfer_setup(ngx_registry_curl_transfer_t *t,
     ngx_registry_curl_options_t *options);
 static ngx_uint_t ngx_registry_transfer_set_common(
@@ -33,13 +29,6 @@ static ngx_uint_t ngx_registry_transfer_set_url(ngx_registry_curl_transfer_t *t,
     ngx_str_t *uri);
 static ngx_uint_t ngx_registry_transfer_set_body(
     ngx_registry_curl_transfer_t *t, ngx_registry_curl_options_t *options);
-static ngx_uint_t ngx_registry_transfer_set_tls(
-    ngx_registry_curl_transfer_t *t);
-static ngx_uint_t ngx_registry_transfer_set_authorities(
-    ngx_registry_curl_transfer_t *t, ngx_registry_secret_t *secret);
-static ngx_uint_t ngx_registry_transfer_set_blob(
-    ngx_registry_curl_transfer_t *t, CURLoption option,
-    ngx_registry_secret_t *secret);
 static ngx_uint_t ngx_registry_transfer_add_header(
     ngx_registry_curl_transfer_t *t, const char *start, ngx_str_t *value);
 static ngx_uint_t ngx_registry_transfer_set_connected(
@@ -405,107 +394,6 @@ ngx_registry_transfer_set_body(ngx_registry_curl_transfer_t *t,
                                                NULL)
            && ngx_registry_transfer_set(t, FRESH_CONNECT, 1L)
            && ngx_registry_transfer_set(t, FORBID_REUSE, 1L);
-}
-
-
-static ngx_uint_t
-ngx_registry_transfer_set_tls(ngx_registry_curl_transfer_t *t)
-{
-    ngx_registry_tls_t  *tls;
-
-    tls = t->client->origin->tls;
-
-    /* the system's authorities would be trusted beside the given ones */
-
-    if ((tls->trusted_certificate.path.len || !tls->verify)
-        && !(ngx_registry_transfer_set(t, CAINFO, NULL)
-             && ngx_registry_transfer_set(t, CAPATH, NULL)))
-    {
-        return 0;
-    }
-
-    /* with no password set, OpenSSL asks the terminal for one */
-
-    return ngx_registry_transfer_set(t, KEYPASSWD, "")
-           && ngx_registry_transfer_set(t, SSL_VERIFYPEER,
-                                        tls->verify ? 1L : 0L)
-           && ngx_registry_transfer_set(t, SSL_VERIFYHOST,
-                                        tls->verify ? 2L : 0L)
-           && ngx_registry_transfer_set_authorities(t,
-                                                    &tls->trusted_certificate)
-           && ngx_registry_transfer_set_blob(t, CURLOPT_SSLCERT_BLOB,
-                                             &tls->certificate)
-           && ngx_registry_transfer_set_blob(t, CURLOPT_SSLKEY_BLOB,
-                                             &tls->certificate_key);
-}
-
-
-static ngx_uint_t
-ngx_registry_transfer_set_authorities(ngx_registry_curl_transfer_t *t,
-    ngx_registry_secret_t *secret)
-{
-#if (LIBCURL_VERSION_NUM >= 0x074d00)
-
-    return ngx_registry_transfer_set_blob(t, CURLOPT_CAINFO_BLOB, secret);
-
-#else
-
-    u_char                      *p, path[NGX_MAX_PATH];
-    uint32_t                     sum;
-    ngx_registry_secret_file_t  *file;
-
-    file = &t->client->authorities;
-
-    if (ngx_registry_secret_file_write(file, t->client->origin, secret)
-        != NGX_OK)
-    {
-        return 0;
-    }
-
-    if (file->path == NULL) {
-        return 1;
-    }
-
-    /*
-     * libcurl reuses a connection while the path is spelled the same, and must
-     * not once the authorities have changed.  So it spells their checksum.
-     */
-
-    p = path;
-
-    for (sum = ngx_crc32_long(secret->value.data, secret->value.len);
-         sum;
-         sum >>= 1)
-    {
-        p = ngx_sprintf(p, (sum & 1) ? "/." : "/");
-    }
-
-    *ngx_slprintf(p, path + sizeof(path) - 1, "%s", file->path) = '\0';
-
-    return ngx_registry_transfer_set(t, CAINFO, (char *) path);
-
-#endif
-}
-
-
-static ngx_uint_t
-ngx_registry_transfer_set_blob(ngx_registry_curl_transfer_t *t,
-    CURLoption option, ngx_registry_secret_t *secret)
-{
-    ngx_str_t         *value;
-    struct curl_blob   blob;
-
-    value = t->client->origin->secret(t->client->origin, secret);
-
-    if (value->len == 0) {
-        return 1;
-    }
-
-    blob.data = value->data;
-    blob.len = value->len;
-    blob.flags = CURL_BLOB_COPY;
-
-    return curl_easy_setopt(t->easy, option, &blob) == CURLE_OK;
 }
 
 

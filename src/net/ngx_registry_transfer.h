@@ -57,6 +57,9 @@ struct ngx_registry_curl_transfer_s {
 };
 
 
+#define ngx_registry_transfer_set(t, option, value)                           \
+    (curl_easy_setopt((t)->easy, CURLOPT_##option, value) == CURLE_OK)
+
 #define ngx_registry_transfer_streams(t)                                      \
     ((t)->stream && (t)->status / 100 == 2)
 
@@ -67,6 +70,9 @@ ngx_registry_curl_transfer_t *ngx_registry_transfer_create(
     const char **error);
 
 void ngx_registry_transfer_free(ngx_registry_curl_transfer_t *t);
+
+/* returns 0 if libcurl refuses a setting */
+ngx_uint_t ngx_registry_transfer_set_tls(ngx_registry_curl_transfer_t *t);
 
 /* has a gRPC call make the client's connection, or share it */
 ngx_int_t ngx_registry_transfer_dial(ngx_registry_curl_transfer_t *t);
