@@ -191,6 +191,27 @@ scenario 'a file as people save it' => sub {
     $nginx->answers_are('/', \@at, 'and all serve');
 };
 
+scenario 'slips that would leave a rule picking nobody' => sub {
+    my @slips = (
+        [ q{v='b' down},                      qr/plain double quotes/ ],
+        [ "v=\xe2\x80\x9cb\xe2\x80\x9d down", qr/plain double quotes/ ],
+        [ 'v="b", z=e down',                  qr/plain double quotes/ ],
+        [ 'v=b, z=e down',                    qr/only spaces may separate/ ],
+        [ 'v=b; down',                        qr/only spaces may separate/ ],
+        [ '10.0.0.0/24 down',                 qr/is not HOST:PORT/ ],
+        [ '10.0.0.* down',                    qr/is not HOST:PORT/ ],
+        [ '10.0.0.256 down',                  qr/is not HOST:PORT/ ],
+        [ '10.0.0.7, down',                   qr/is not HOST:PORT/ ],
+    );
+
+    my $nginx = nginx(on_file(write_file(temp_dir() . '/rules', join "\n",
+        (map { $_->[0] } @slips), q{v="'b'," z=it's down})))->listed;
+    my $errors = errors($nginx);
+
+    like $errors->[$_], $slips[$_][1], $slips[$_][0] for keys @slips;
+    is scalar @$errors, scalar @slips, 'in double quotes, anything is a value';
+};
+
 scenario 'ceilings' => sub {
     my $dir = temp_dir();
 

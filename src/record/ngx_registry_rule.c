@@ -17,6 +17,7 @@ static const char *ngx_registry_rule_share(ngx_registry_rule_t *rule,
     ngx_str_t *value);
 static const char *ngx_registry_rule_condition(ngx_registry_rule_t *rule,
     ngx_str_t *word);
+static const char *ngx_registry_rule_bare(ngx_str_t *value);
 static const char *ngx_registry_rule_address(ngx_registry_rule_t *rule,
     ngx_str_t *word);
 
@@ -266,6 +267,7 @@ static const char *
 ngx_registry_rule_condition(ngx_registry_rule_t *rule, ngx_str_t *word)
 {
     ngx_str_t                       name, value;
+    const char                     *error;
     ngx_registry_rule_condition_t  *cond;
 
     static ngx_registry_record_conf_t  conf;
@@ -278,6 +280,13 @@ ngx_registry_rule_condition(ngx_registry_rule_t *rule, ngx_str_t *word)
     {
         value.data++;
         value.len -= 2;
+
+    } else if (value.len) {
+        error = ngx_registry_rule_bare(&value);
+
+        if (error) {
+            return error;
+        }
     }
 
     if (name.len == 0 || value.len == 0 || name.data[name.len - 1] == '!'
@@ -296,6 +305,32 @@ ngx_registry_rule_condition(ngx_registry_rule_t *rule, ngx_str_t *word)
     cond->value = value;
 
     return ngx_registry_meta_refusal(&conf, &name, &value);
+}
+
+
+/* with such punctuation in a value, a rule would silently pick nobody */
+
+static const char *
+ngx_registry_rule_bare(ngx_str_t *value)
+{
+    u_char  *p;
+
+    p = value->data;
+
+    /* U+2018 to U+201F are the quotes of word processors */
+
+    if (p[0] == '\'' || p[0] == '"'
+        || (value->len >= 3 && p[0] == 0xe2 && p[1] == 0x80
+            && p[2] >= 0x98 && p[2] <= 0x9f))
+    {
+        return "only a pair of plain double quotes may enclose a value";
+    }
+
+    if (p[value->len - 1] == ',' || p[value->len - 1] == ';') {
+        return "only spaces may separate the parts of a rule";
+    }
+
+    return NULL;
 }
 
 
