@@ -135,8 +135,8 @@ scenario 'syslog and stderr' => sub {
     eventually sub { $socket->recv(my $line, 4096); $line // '' },
         qr/^<189>.* members: .* joined/, 'syslog';
 
-    # The harness reads stderr with the error log, whose level is too terse.
-    $nginx->logs(qr/joined/, 'stderr');
+    # The harness reads stderr only until nginx has started.
+    has_line('/proc/' . $nginx->master . '/fd/2', qr/joined/, 'stderr');
 };
 
 scenario 'mistakes' => sub {
@@ -218,6 +218,47 @@ scenario 'services' => sub {
 
     $etcd->del('/all/c/1');
     eventually sub { last_lines($nginx) }, \@lines, 'none has';
+};
+
+scenario 'rules' => sub {
+    $etcd->put_many('/m/a/1' => $at[0], '/m/b/1' => $at[1], '/n/1' => $at[2]);
+
+    my $rules = write_file(temp_dir() . '/rules', "$at[2] down");
+    my $nginx = proxy(
+        'registry_watch main /m; registry_watch other /n;'
+            . "registry_rules local $rules; } upstream all {"
+            . "registry_watch main /m select=\$arg_s;"
+            . "registry_rules local $rules;",
+        main => block() . block() =~ s/main/other/r
+            . 'registry local file { poll_interval 100ms; }')->listed;
+
+    my $write = sub (@lines) {
+        write_file($rules, join "\n", @lines);
+        wait_until 'the rules are in force', sub {
+            "@lines" eq join ' ',
+                map { $_->{text} } $nginx->upstream('api')->{rules}->@*;
+        };
+    };
+
+    my $lines = sub { [ sort { $a cmp $b } last_lines($nginx)->@* ] };
+    my @lines = map {"upstream $_ left to serve"} '"all": no member is',
+        (map {qq{"all": service "$_" has no member}} qw(a b)),
+        '"api": no member is';
+
+    $write->("$at[0] drain", "$at[1] share=0% backup", "$at[2] down");
+    eventually $lines, [ $lines[1] ], 'a rule empties a service';
+
+    $write->("$at[0] down", "$at[1] weight=0");
+    eventually $lines, [ @lines[ 0 .. 2 ] ],
+        'and an upstream, but not one that gets another member back';
+
+    $write->(map {"$_ down"} @at);
+    eventually $lines, \@lines, 'until that is out too';
+
+    $nginx->reload;
+    $etcd->put('/m/c/1', '127.0.0.1:1 state=down');
+    $nginx->members_are('all', [ @at[ 0, 1 ], '127.0.0.1:1' ], 'a reload');
+    is_deeply $lines->(), \@lines, 'is no news';
 };
 
 scenario 'disconnected=drop' => sub {

@@ -5,6 +5,7 @@ use v5.36;
 use lib 't/lib';
 use Test::Registry;
 use Test::Registry::Front qw(front kinds methods record);
+use Test::Registry::Sick qw(fleet);
 
 use Digest::MD5 qw(md5_hex);
 use IO::Socket::IP;
@@ -253,7 +254,77 @@ sub choosers ($kind) {
     return;
 }
 
+sub fails_open ($kind) {
+    my $path = "/$kind/open";
+    my $checked = backends(2);
+    my @at = $checked->addresses;
+
+    members($path, @at);
+    $checked->fail($at[1]);
+
+    my $front = front($kind, $etcd, { api => watches($path)
+            . 'registry_check type=http interval=100ms fail_open;' });
+
+    for my $action (qw(down drain)) {
+        rules($front, 'api', $path, "$at[0] backup");
+        $front->answers_are('api', [ $at[0] ], 'a backup that passes serves');
+
+        rules($front, 'api', $path, "$at[0] $action");
+        $front->answers_are('api', ['status 503'],
+            "$action: the one that fails serves");
+    }
+
+    my $traffic = traffic(sub ($) { $front->who('api') })->wait_for(20);
+
+    $front->instance->reload;
+
+    my $result = $traffic->wait_for(20)->stop;
+
+    is_deeply $result->{errors}, { 'status 503' => $result->{requests} },
+        'and so through a reload';
+
+    return;
+}
+
+sub sick_canary ($kind) {
+    my $fleet = fleet($kind, $etcd, 4,
+        'registry_outliers eject=1h; registry_rules main /sick;'
+            . 'registry_subset v $asked;',
+        top => 'map $remote_addr $asked { 127.100.1.1 b; }',
+        entry => sub ($n, $at) { ($n, member($at, v => $n < 2 ? 'a' : 'b')) });
+    my $front = $fleet->front_of;
+    my @at = map { $fleet->member($_) } 0 .. 3;
+
+    my $tester = sub {
+        return [ uniq sort map { $front->who('api', '/', 1) } 1 .. 8 ];
+    };
+
+    $etcd->put('/sick', 'v=b share=50%');
+    wait_until 'the share', sub { $front->upstream('api')->{rules}->@* };
+
+    $fleet->fault('close', 2);
+    wait_until 'an ejection',
+        sub { $front->spread('api', 10); $fleet->ejected->@* };
+
+    my $got = $front->spread('api', 100)->{ $at[3] };
+
+    ok abs($got - 50) <= 3, "its side keeps the share: $got";
+    is_deeply $tester->(), [ $at[3] ], 'and its subset goes without it';
+
+    $fleet->recover(2);
+    $etcd->put('/sick', "v=b share=50%\n$at[3] drain");
+    $front->answers_are('api', [ @at[ 0, 1 ] ], 'then the rest has all');
+    is_deeply $tester->(), [ sort @at[ 0, 1 ] ], 'even of the subset';
+
+    $etcd->put('/sick', "v=b share=0%\n$at[3] drain\nv=a down");
+    $front->answers_are('api', [ $at[2] ], 'the last resort obeys the rules');
+
+    return;
+}
+
 for my $kind (kinds()) {
+    scenario "$kind: fail_open"             => sub { fails_open($kind) };
+    scenario "$kind: a sick canary"         => sub { sick_canary($kind) };
     scenario "$kind: selectors and actions" => sub { actions($kind) };
     scenario "$kind: weights and shares"    => sub { shares($kind) };
     scenario "$kind: keys keep their side"  => sub { keys_stay($kind) };

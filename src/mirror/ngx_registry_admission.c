@@ -21,6 +21,8 @@
 
 static ngx_int_t ngx_registry_settle_alone(ngx_registry_mirror_t *mirror);
 static ngx_int_t ngx_registry_settle_together(ngx_registry_mirror_t *mirror);
+static void ngx_registry_members_touch(ngx_registry_mirror_t *mirror,
+    ngx_registry_member_t *member);
 static ngx_int_t ngx_registry_judge(ngx_registry_mirror_t *mirror,
     ngx_registry_member_t *member);
 static ngx_int_t ngx_registry_judge_name(ngx_registry_mirror_t *mirror,
@@ -151,9 +153,9 @@ ngx_registry_settle_together(ngx_registry_mirror_t *mirror)
 
         if (mirror->tallies) {
             ngx_registry_health_count(mirror, member,
-                                      ngx_registry_choose(mirror, member)
-                                      == NGX_REGISTRY_ADMITTED
-                                      && ngx_registry_spared(mirror, member));
+                   ngx_registry_choose(mirror, member) == NGX_REGISTRY_ADMITTED
+                   && ngx_registry_mirror_rules_spare(mirror, member->row,
+                                          ngx_registry_spared(mirror, member)));
         }
 
         ngx_registry_member_move(member, &mirror->tallied);
@@ -162,6 +164,52 @@ ngx_registry_settle_together(ngx_registry_mirror_t *mirror)
     ngx_registry_health_review(mirror, &mirror->tallied);
 
     return NGX_OK;
+}
+
+
+void
+ngx_registry_mirror_rejudge(ngx_registry_mirror_t *mirror)
+{
+    ngx_queue_t  *q;
+
+    ngx_registry_queue_each(q, &mirror->entries) {
+        ngx_registry_members_touch(mirror, ngx_registry_entry_of(q)->members);
+    }
+
+    ngx_registry_members_touch(mirror, mirror->borrowed);
+}
+
+
+static void
+ngx_registry_members_touch(ngx_registry_mirror_t *mirror,
+    ngx_registry_member_t *member)
+{
+    for ( /* void */ ; member; member = member->next) {
+        ngx_registry_member_touch(mirror, member);
+    }
+}
+
+
+ngx_uint_t
+ngx_registry_mirror_rules_spare(ngx_registry_mirror_t *mirror,
+    ngx_registry_row_t *row, uint64_t mask)
+{
+    ngx_uint_t             i;
+    ngx_registry_ruling_t  ruling;
+
+    for (i = 0; i < row->nips; i++) {
+
+        if ((mask >> i) & 1) {
+            ngx_registry_rules_apply(mirror->rules, row,
+                                     &ngx_registry_row_ips(row)[i], &ruling);
+
+            if (ruling.state < NGX_REGISTRY_DRAINING) {
+                return 1;
+            }
+        }
+    }
+
+    return 0;
 }
 
 

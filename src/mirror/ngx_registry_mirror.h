@@ -9,7 +9,7 @@
 
 
 #include <base/ngx_registry_hash.h>
-#include <mirror/ngx_registry_policy.h>
+#include <mirror/ngx_registry_rules.h>
 
 
 /*
@@ -240,6 +240,9 @@ struct ngx_registry_mirror_s {
     ngx_registry_tallies_t             *tallies;
     ngx_uint_t                          reviewed;
 
+    /* the upstream's, or NULL; the owner calls rejudge after a change */
+    ngx_registry_rules_t               *rules;
+
     /* names and targets that wait for their first answer */
     ngx_uint_t                          pending;
 
@@ -371,6 +374,13 @@ void ngx_registry_mirror_checked(ngx_registry_target_t *target,
 /* keeps a copy, for the rows to get when it is next "checked" as failing */
 void ngx_registry_target_set_cause(ngx_registry_target_t *target,
     ngx_str_t *cause);
+
+/* has the next settling judge every member again */
+void ngx_registry_mirror_rejudge(ngx_registry_mirror_t *mirror);
+
+/* whether the rules leave new requests one of the addresses in that mask */
+ngx_uint_t ngx_registry_mirror_rules_spare(ngx_registry_mirror_t *mirror,
+    ngx_registry_row_t *row, uint64_t mask);
 
 /* on NGX_ERROR, the members that it could not judge wait for the next call */
 ngx_int_t ngx_registry_mirror_settle(ngx_registry_mirror_t *mirror);

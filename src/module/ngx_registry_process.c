@@ -118,8 +118,19 @@ ngx_registry_watcher_start(ngx_cycle_t *cycle)
     ngx_registry_snapshot_store_start(cycle);
 
     for (i = 0; i < rcf->registries.nelts; i++) {
-        rc = ngx_registry_link_create(&watcher->links[i], registries[i],
-                                      cycle);
+        if (ngx_registry_link_create(&watcher->links[i], registries[i], cycle)
+            == NGX_ERROR)
+        {
+            return NGX_ERROR;
+        }
+    }
+
+    /* only now, since a watch's rules may be in a later registry */
+
+    for (i = 0; i < rcf->registries.nelts; i++) {
+        rc = (watcher->links[i].state == NGX_REGISTRY_STOPPED)
+             ? NGX_DECLINED : ngx_registry_link_rewrite(&watcher->links[i]);
+
         if (rc == NGX_ERROR) {
             return NGX_ERROR;
         }

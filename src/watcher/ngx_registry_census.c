@@ -45,7 +45,9 @@ ngx_registry_census_count(ngx_registry_watch_ctx_t *wctx,
 
     if (member->slot != -1 && !wctx->watch->policy.rules) {
         ngx_registry_effective(wctx->watch, member->row, 0, &e);
-        serves = (e.rank < NGX_REGISTRY_RANK_DRAINING);
+        serves = e.rank < NGX_REGISTRY_RANK_DRAINING
+                 && ngx_registry_mirror_rules_spare(&wctx->mirror, member->row,
+                                                    e.spared);
     }
 
     if (serves == member->serves) {
@@ -126,7 +128,9 @@ ngx_registry_census_close(ngx_registry_watch_ctx_t *wctx)
     watch = wctx->watch;
     census = &wctx->census;
 
-    if (watch->policy.rules) {
+    /* a count under two sets of rules means nothing, and another follows */
+
+    if (watch->policy.rules || wctx->reruled) {
         return;
     }
 
@@ -203,7 +207,7 @@ ngx_registry_census_report_upstream(ngx_registry_watch_ctx_t *wctx)
     upstream = wctx->watch->upstream;
     watches = upstream->watches.elts;
 
-    if (!upstream->served) {
+    if (!upstream->served || ngx_registry_watch_rules_pending(wctx)) {
         return;
     }
 

@@ -213,7 +213,9 @@ ngx_registry_flush_locked(ngx_registry_link_ctx_t *lctx)
 
         wctx->stage = NGX_REGISTRY_AT_REST;
 
-        if (ngx_queue_empty(&wctx->inbox) && wctx->job == NULL) {
+        if (ngx_queue_empty(&wctx->inbox) && wctx->job == NULL
+            && !wctx->reruled)
+        {
             ngx_queue_remove(q);
             ngx_queue_init(q);
         }

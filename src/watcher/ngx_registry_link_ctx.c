@@ -107,7 +107,7 @@ ngx_registry_link_create(ngx_registry_link_ctx_t *lctx,
         lctx->nwatches++;
     }
 
-    return ngx_registry_link_rewrite(lctx);
+    return NGX_OK;
 }
 
 

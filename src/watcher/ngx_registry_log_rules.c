@@ -10,8 +10,6 @@
 /* the log tells of each rule that comes or goes, not of the entry around it */
 
 
-static ngx_registry_rules_t *ngx_registry_log_rules_read(
-    ngx_registry_mirror_t *mirror);
 static void ngx_registry_log_rules_lacking(ngx_registry_watch_ctx_t *wctx,
     ngx_registry_rules_t *these, ngx_registry_rules_t *others, ngx_uint_t gone);
 static ngx_uint_t ngx_registry_log_rule_same(ngx_registry_rule_item_t *a,
@@ -21,57 +19,11 @@ static void ngx_registry_log_rule(ngx_registry_watch_ctx_t *wctx,
 
 
 void
-ngx_registry_log_rules(ngx_registry_watch_ctx_t *wctx, ngx_uint_t silently)
+ngx_registry_log_rules(ngx_registry_watch_ctx_t *wctx,
+    ngx_registry_rules_t *rules)
 {
-    ngx_registry_rules_t  *rules;
-
-    rules = ngx_registry_log_rules_read(&wctx->mirror);
-
-    /* the next change is then compared with the older rules */
-
-    if (rules == NULL) {
-        return;
-    }
-
-    if (!silently) {
-        ngx_registry_log_rules_lacking(wctx, wctx->rules, rules, 1);
-        ngx_registry_log_rules_lacking(wctx, rules, wctx->rules, 0);
-    }
-
-    ngx_registry_rules_free(wctx->rules);
-    wctx->rules = rules;
-}
-
-
-static ngx_registry_rules_t *
-ngx_registry_log_rules_read(ngx_registry_mirror_t *mirror)
-{
-    ngx_uint_t              n;
-    ngx_queue_t            *q;
-    ngx_registry_row_t    **rows;
-    ngx_registry_rules_t   *rules;
-    ngx_registry_member_t  *member;
-
-    rows = malloc((mirror->nmembers + 1) * sizeof(ngx_registry_row_t *));
-    if (rows == NULL) {
-        return NULL;
-    }
-
-    n = 0;
-
-    ngx_registry_queue_each(q, &mirror->entries) {
-        rows[n++] = ngx_registry_entry_of(q)->members->row;
-    }
-
-    for (member = mirror->borrowed; member; member = member->next) {
-        rows[n++] = member->row;
-    }
-
-    rules = ngx_registry_rules_create(rows, n);
-
-    ngx_free(rows);
-
-    return rules;
+    ngx_registry_log_rules_lacking(wctx, wctx->rules, rules, 1);
+    ngx_registry_log_rules_lacking(wctx, rules, wctx->rules, 0);
 }
 
 

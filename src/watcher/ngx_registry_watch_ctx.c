@@ -63,8 +63,8 @@ ngx_registry_watch_init(ngx_registry_watch_ctx_t *wctx,
 
     (void) ngx_registry_watch_edit(wctx);
 
-    if (watch->policy.rules) {
-        ngx_registry_log_rules(wctx, 1);
+    if (watch->upstream->rules) {
+        ngx_registry_watch_rules_init(wctx);
     }
 
     if (!wctx->ready && wctx->mirror.nmembers == 0) {
@@ -335,6 +335,11 @@ ngx_registry_watch_settle(ngx_registry_watch_ctx_t *wctx)
 
     mirror = &wctx->mirror;
 
+    if (wctx->reruled) {
+        wctx->reruled = 0;
+        ngx_registry_mirror_rejudge(mirror);
+    }
+
     do {
         /* a snapshot may have taken the place of borrowed members */
 
@@ -361,7 +366,7 @@ ngx_registry_watch_settle(ngx_registry_watch_ctx_t *wctx)
         && !(ngx_queue_empty(&mirror->changed)
              && ngx_queue_empty(&mirror->gone)))
     {
-        ngx_registry_log_rules(wctx, 0);
+        ngx_registry_watch_rules_update(wctx);
     }
 
     if (mirror->wants_siblings && wctx->siblings == NULL) {

@@ -139,7 +139,8 @@ typedef struct {
 
     ngx_registry_burst_t       burst;
     ngx_registry_census_t      census;
-    ngx_registry_rules_t      *rules;     /* as last logged */
+    ngx_registry_rules_t      *rules;      /* of a watch of rules */
+    ngx_queue_t                ruled;      /* if its upstream has rules */
 
     unsigned                   following:1;
     unsigned                   lost:1;     /* since its last listing */
@@ -153,6 +154,7 @@ typedef struct {
     unsigned                   served:1;   /* from the snapshot it starts on */
     unsigned                   saving:1;
     unsigned                   due:1;      /* for the stage of ageing */
+    unsigned                   reruled:1;  /* since it was last settled */
     unsigned                   first:1;    /* the listing being applied is */
 } ngx_registry_watch_ctx_t;
 
@@ -225,7 +227,7 @@ struct ngx_registry_link_ctx_s {
     ngx_registry_container(m, ngx_registry_watch_ctx_t, mirror)
 
 
-/* takes the zone over; NGX_DECLINED if a later watcher has it */
+/* takes the zone over, unless a later watcher has it; rewrite follows */
 ngx_int_t ngx_registry_link_create(ngx_registry_link_ctx_t *lctx,
     ngx_registry_t *registry, ngx_cycle_t *cycle);
 
@@ -244,6 +246,16 @@ void ngx_registry_flush_count(ngx_registry_watch_ctx_t *wctx,
 
 /* takes rows of a much larger watch out of the zone; NGX_DECLINED if none is */
 ngx_int_t ngx_registry_share_room_locked(ngx_registry_watch_ctx_t *wctx);
+
+
+/* for each watch of an upstream with rules, once it has inherited its rows */
+void ngx_registry_watch_rules_init(ngx_registry_watch_ctx_t *wctx);
+
+/* after a watch of rules has settled a change */
+void ngx_registry_watch_rules_update(ngx_registry_watch_ctx_t *wctx);
+
+/* whether another watch that shares its rules has a batch still to write */
+ngx_uint_t ngx_registry_watch_rules_pending(ngx_registry_watch_ctx_t *wctx);
 
 
 /* after each change to a member's row in the zone, or to its absence */
@@ -349,9 +361,9 @@ void ngx_cdecl ngx_registry_watch_log(ngx_registry_watch_ctx_t *wctx,
 void ngx_registry_log_member(ngx_registry_mirror_t *mirror,
     ngx_registry_row_t *row, ngx_registry_report_e what);
 
-/* tells how the rules in a settled mirror differ from those last told */
+/* tells how those rules differ from the watch's present ones */
 void ngx_registry_log_rules(ngx_registry_watch_ctx_t *wctx,
-    ngx_uint_t silently);
+    ngx_registry_rules_t *rules);
 
 /* keeps the line for the registry's "changes" in status */
 void ngx_registry_log_change(ngx_registry_watch_ctx_t *wctx, u_char *text,
