@@ -301,6 +301,20 @@ scenario 'a server restarts unseen' => sub {
     serve($nginx, [0], 'the same loss is believed of a server that lasts');
 };
 
+scenario 'the same, with most of the registry back at once' => sub {
+    my @others = map { [ $_, 1, in => 'other' ] } 5 .. 9;
+    my $server = server(listed => [ map { heard(@$_) } [ 0, 9 ], @others ]);
+    my $nginx = watching(eureka => block($server), api => '/ select=api');
+
+    serve($nginx, [0], 'it serves');
+
+    change($server, listed => [ map { heard(@$_, age => 5) } @others ]);
+    eventually watch_field($nginx, api => 'holding'), JSON::XS::true,
+        'an application that is not back yet is held';
+
+    serve($nginx, [0], 'and serves');
+};
+
 scenario 'errors are no listings' => sub {
     my $server = server(listed => [ heard(0, 0) ]);
     my $nginx = watching(eureka => block($server) . 'session_timeout 2s;',
@@ -389,6 +403,49 @@ scenario 'a registry too large to be kept whole' => sub {
 
     serve($nginx, [1], 'the instance after 80 MB');
     $nginx->excluded_are('api', { '/api/m2' => 'too_large' }, 'a huge one');
+};
+
+scenario 'TLS' => sub {
+    plan skip_all => 'this nginx has no TLS' if !nginx_has('http_ssl');
+
+    # Compressed, the listing still fills many records of a kept connection.
+    my @rest = map {
+        heard($_, 0, in => 'other', homePageUrl => join '', map {rand} 1 .. 200)
+    } 10 .. 99;
+
+    my $server = server(listed => [ heard(0, 0), @rest ]);
+    my ($ca, $port, $plain) = (ca(), free_port(), $server->url);
+    my $pair = $ca->issue;
+
+    nginx(http => <<~"END");
+        server {
+            listen 127.0.0.1:$port ssl;
+            ssl_certificate $pair->{certificate};
+            ssl_certificate_key $pair->{key};
+            gzip on;
+            gzip_types *;
+            location / {
+                proxy_pass $plain;
+                proxy_max_temp_file_size 0;
+            }
+        }
+        END
+
+    my $trusting = sub ($authority) {
+        return watching(eureka => "server https://127.0.0.1:$port/eureka;"
+                . 'ssl_trusted_certificate ' . $authority->file . ';',
+            api => '/ select=api');
+    };
+
+    my ($nginx, $stranger) = map { $trusting->($_) } $ca, ca();
+
+    serve($nginx, [0], 'a listing');
+
+    change($server, listed => [ @rest, heard(1, 0) ]);
+    serve($nginx, [1], 'and the next');
+
+    eventually sub { $stranger->registry->{last_error} // '' },
+        qr/certificate/, 'a server that is not trusted is not asked';
 };
 
 done_testing();

@@ -561,14 +561,15 @@ ngx_registry_eureka_roster_judge(ngx_registry_eureka_roster_t *roster)
 
 
 /*
- * A server that has restarted unseen, as behind a balancer, lacks most of the
- * instances, and has those that are back under new leases.
+ * A server that has restarted unseen, as behind a balancer, lacks instances,
+ * and has those that are back under new leases.  The whole registry may be
+ * nearly complete, and yet lack all of one application.
  */
 
 static void
 ngx_registry_eureka_roster_count(ngx_registry_eureka_roster_t *roster)
 {
-    ngx_uint_t                       served, reborn;
+    ngx_uint_t                       served, reborn, believable;
     ngx_queue_t                     *q;
     ngx_registry_eureka_app_t       *app;
     ngx_registry_eureka_instance_t  *in;
@@ -598,6 +599,9 @@ ngx_registry_eureka_roster_count(ngx_registry_eureka_roster_t *roster)
         reborn += in->reborn;
     }
 
-    roster->doubtful |= (reborn && reborn == served && roster->lost > served);
+    believable = (roster->path->data[0] == '/') ? 0 : served;
+
+    roster->doubtful |= (reborn && reborn == served
+                         && roster->lost > believable);
     roster->lost = 0;
 }
