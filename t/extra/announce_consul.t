@@ -9,6 +9,8 @@ use Test::Registry::Consul qw(consul);
 use Test::Registry::ConsulAnnouncing
     qw(announcing forgetting instances main_block);
 
+use JSON::XS qw(decode_json);
+
 my $consul = consul(acl => 1);
 my $address = backends(1)->address;
 
@@ -25,13 +27,6 @@ sub observer ($watch) {
         http   => "upstream api { registry_watch main $watch hold=0; }",
         server => 'location / { proxy_pass http://api; }');
 }
-
-# The agent takes a minute and a half to remove it, which the others fill.
-my $crashed = nginx(main_block($consul, "announce dead address=$address;",
-        timeout => '2s'));
-
-wait_until('it is registered', sub { instances($consul, 'dead')->@* });
-$crashed->crash;
 
 announcing($consul);
 
@@ -97,7 +92,18 @@ scenario 'an agent without ACLs that loses its data' => sub {
     forgetting($open);
 };
 
-eventually sub { instances($consul, 'dead') }, [],
-    'the agent removes what a crash has left', 120;
+# No setting makes the agent do it in under a minute, and its API does not show
+# the time.  The checks that it saves do.
+scenario 'the agent will remove what a crash leaves' => sub {
+    my $nginx = nginx(main_block($consul, "announce dead address=$address;"));
+    my $id = wait_until('it is registered',
+        sub { instances($consul, 'dead')->[0]{ID} });
+
+    eventually sub {
+        [ map { decode_json($_)->{ChkType}{DeregisterCriticalServiceAfter} }
+            grep {/\Q$id\E/} map { read_file($_) }
+            grep {-f} glob "$consul->{data}/checks/*" ];
+    }, [ 60 * 1e9 ], 'a minute after its check has run out';
+};
 
 done_testing();
