@@ -315,6 +315,20 @@ scenario 'the same, with most of the registry back at once' => sub {
     serve($nginx, [0], 'and serves');
 };
 
+scenario 'the same, with only a newcomer listed' => sub {
+    my $server = server(listed => [ heard(0, 9) ]);
+    my $nginx = watching(eureka => block($server), api => '/ select=$arg_s');
+
+    $nginx->answers_are('/api?s=api', [ $at[0] ], 'it serves');
+
+    change($server, listed => [ heard(1, 0) ]);
+    $nginx->answers_are('/api?s=api', [ $at[1] ], 'a successor is believed');
+
+    change($server, listed => [ heard(2, 0, in => 'eureka') ]);
+    $nginx->answers_are('/api?s=eureka', [ $at[2] ], 'the server lists itself');
+    $nginx->answers_are('/api?s=api', [ $at[1] ], 'which empties nobody else');
+};
+
 scenario 'errors are no listings' => sub {
     my $server = server(listed => [ heard(0, 0) ]);
     my $nginx = watching(eureka => block($server) . 'session_timeout 2s;',

@@ -305,6 +305,8 @@ ngx_registry_eureka_roster_remove(ngx_registry_eureka_roster_t *roster,
     if (--in->app->instances == 0) {
         ngx_registry_hash_remove(&roster->apps, &in->app->node);
         ngx_free(in->app);
+
+        roster->vanished = 1;
     }
 
     ngx_registry_hash_remove(&roster->instances, &in->node);
@@ -563,7 +565,8 @@ ngx_registry_eureka_roster_judge(ngx_registry_eureka_roster_t *roster)
 /*
  * A server that has restarted unseen, as behind a balancer, lacks instances,
  * and has those that are back under new leases.  The whole registry may be
- * nearly complete, and yet lack all of one application.
+ * nearly complete, and yet lack all of one application.  Or it has only a
+ * newcomer, such as the server itself.
  */
 
 static void
@@ -601,7 +604,8 @@ ngx_registry_eureka_roster_count(ngx_registry_eureka_roster_t *roster)
 
     believable = (roster->path->data[0] == '/') ? 0 : served;
 
-    roster->doubtful |= (reborn && reborn == served
+    roster->doubtful |= (reborn == served && (reborn || roster->vanished)
                          && roster->lost > believable);
     roster->lost = 0;
+    roster->vanished = 0;
 }

@@ -61,6 +61,7 @@ typedef struct {
     /* private */
     unsigned                         delta:1;
     unsigned                         named:1;
+    unsigned                         vanished:1;  /* a whole application */
     ngx_str_t                       *path;
     ngx_registry_hash_t              apps;
     size_t                           size;
