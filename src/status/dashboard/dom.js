@@ -33,28 +33,78 @@ function el(tag, attributes, ...children) {
     return node;
 }
 
+/** @param {Node} node What tells it from its siblings. */
+function identity(node) {
+    const key = node instanceof HTMLElement && node.dataset.key;
+
+    return `${node.nodeName} ${key || ''}`;
+}
+
+/** @param {Node} old @param {Node} node */
+function update(old, node) {
+    if (!(old instanceof Element && node instanceof Element)) {
+        if (old.nodeValue !== node.nodeValue) {
+            old.nodeValue = node.nodeValue;
+        }
+
+        return;
+    }
+
+    old.getAttributeNames().filter(name => !node.hasAttribute(name))
+        .forEach(name => old.removeAttribute(name));
+
+    for (const {name, value} of node.attributes) {
+        if (old.getAttribute(name) !== value) {
+            old.setAttribute(name, value);
+        }
+    }
+
+    patch(old, Array.from(node.childNodes));
+}
+
 /**
  * Changes only what differs, so that a refresh keeps focus and selection.
+ * An element with a data-key stays the same element wherever it moves.
  *
  * @param {Node} parent
- * @param {Node[]} wanted
+ * @param {(Node | false | null | undefined)[]} wanted
  */
 function patch(parent, wanted) {
-    const present = Array.from(parent.childNodes);
+    /** @type {Map<string, ChildNode[]>} */
+    const spare = new Map();
 
-    wanted.forEach((node, i) => {
-        const old = present[i];
+    parent.childNodes.forEach(old => file(spare, identity(old), old));
 
-        if (!old) {
-            parent.appendChild(node);
-        } else if (old.cloneNode().isEqualNode(node.cloneNode())) {
-            patch(old, Array.from(node.childNodes));
-        } else {
-            old.replaceWith(node);
+    const nodes = wanted.flatMap(node => {
+        const old = node && (spare.get(identity(node)) || []).shift();
+
+        if (node && old) {
+            update(old, node);
         }
+
+        return old || node || [];
     });
 
-    present.slice(wanted.length).forEach(old => old.remove());
+    spare.forEach(unused => unused.forEach(old => old.remove()));
+
+    let next = parent.firstChild;
+
+    for (const node of nodes) {
+        if (next && node === next) {
+            next = next.nextSibling;
+        } else {
+            parent.insertBefore(node, next);
+        }
+    }
+}
+
+/** @template T @param {Map<string, T[]>} map @param {string} key
+ *  @param {T} value */
+function file(map, key, value) {
+    const list = map.get(key) || [];
+
+    list.push(value);
+    map.set(key, list);
 }
 
 /** @param {Tone} tone @param {string} text */
@@ -62,9 +112,9 @@ function badge(tone, text) {
     return el('span', `badge ${tone}`, text);
 }
 
-/** @param {Tone} tone @param {string} text */
-function notice(tone, text) {
-    return el('p', `notice ${tone}`, text);
+/** @param {Tone} tone @param {Child[]} text */
+function notice(tone, ...text) {
+    return el('p', `notice ${tone}`, ...text);
 }
 
 /** @param {number} value @param {number} max */

@@ -1,4 +1,4 @@
-/* Says in plain words who serves, and why the others do not. */
+/* Puts nginx's verdicts into words.  It never works out who serves. */
 
 'use strict';
 
@@ -27,19 +27,32 @@ const REASONS = {
     static_down: ['idle', 'A server line with down takes it out.'],
 };
 
-/**
- * A member state's tone, its place among the tiers, and what it means while
- * a better tier has somebody.
- *
- * @type {Record<string, [Tone, number, string]>}
- */
-const MEMBER_STATES = {
-    up: ['ok', 0, 'Waits while preferred members are usable.'],
-    busy: ['warn', 1, 'Waits while members that are up are usable.'],
-    backup: ['idle', 2, 'Waits while others are usable.'],
-    draining: ['warn', Infinity, 'Draining: only sticky sessions reach it.'],
-    down: ['bad', Infinity, 'Its record says that it is down.'],
+/** @type {Record<string, [Tone, string]>} Why a server does not serve. */
+const WHYS = {
+    waiting: ['idle', 'Waits: others come first, or no request asks for it.'],
+    failed: ['bad', 'Its requests failed, so max_fails holds it back.'],
+    full: ['warn', 'It has max_conns connections.'],
+    ejected: ['bad', ''],
+    draining: ['warn', 'Draining: only sticky sessions reach it.'],
+    down: ['warn', 'It is marked as down.'],
+    rule: ['warn', 'The rules leave it no new requests.'],
 };
+
+/** @type {Record<string, string>} Those of a watch come from the watch. */
+const TROUBLES = {
+    no_members: 'It has no members.',
+    taken_out: 'Its servers are down, draining, ruled out or not asked for.',
+    full: 'Its servers are at max_conns.',
+    failed: 'max_fails holds a server back.',
+    failing: 'Requests to a server that serves are failing.',
+    ejected: 'A server is ejected, or on trial.',
+    backup: 'A backup serves, for want of anybody better.',
+    fail_open: 'Members serve although they fail their check (fail_open).',
+    empty_service: 'A service has nobody.',
+};
+
+/** @type {Record<string, Tone>} */
+const HEALTHS = {ok: 'ok', degraded: 'warn', down: 'bad'};
 
 /** @type {Record<string, Tone>} */
 const STATES = {
@@ -50,133 +63,98 @@ const STATES = {
     stopped: 'bad',
 };
 
-const numbers = new Intl.NumberFormat('en', {maximumFractionDigits: 2});
-
-/** @param {number} n @param {string} one @param {string} [many] */
-function count(n, one, many = `${one}s`) {
-    return `${numbers.format(n)} ${n === 1 ? one : many}`;
-}
-
-/** @param {number} ms */
-function ago(ms) {
-    const seconds = Math.floor(ms / 1000);
-
-    if (seconds < 120) {
-        return seconds < 1 ? 'just now' : `${seconds} s ago`;
-    }
-
-    return seconds < 7200
-        ? `${Math.floor(seconds / 60)} min ago`
-        : `${Math.floor(seconds / 3600)} h ago`;
-}
-
-/** @param {number} ms */
-function clock(ms) {
-    const date = new Date(ms);
-
-    return date.toDateString() === new Date().toDateString()
-        ? date.toLocaleTimeString()
-        : date.toLocaleString();
-}
+/** What needs a look comes first. */
+const URGENCY = {bad: 0, warn: 1, ok: 2, idle: 3};
 
 /** @param {Entry} entry */
 function details(entry) {
     const pairs = Object.entries(entry.meta || {});
 
     return [
+        ...entry.state && entry.state !== 'up' && entry.state !== entry.why
+            ? [entry.state]
+            : [],
         ...entry.service ? [`service ${entry.service}`] : [],
         ...pairs.map(([name, value]) => `${name}=${value}`),
     ].join(' · ');
 }
 
 /** @param {Entry} entry An exclusion. @returns {[Tone, string]} */
-function reasonOf({key, reason = '', cause}) {
-    if (cause) {
-        const [tone, words] = REASONS[reason];
+function reasonOf({key = '', reason = '', cause}) {
+    const [tone, words] = REASONS[reason] || ['bad', ''];
 
-        return [tone, `${words} Cause: ${cause}.`];
+    if (reason === 'no_address' && key.endsWith('/leader')) {
+        return ['idle', 'It gives the leader by name, not by address.'];
     }
 
-    return reason === 'no_address' && key.endsWith('/leader')
-        ? ['idle', 'It gives the leader by name, not by address.']
-        : REASONS[reason];
+    return [tone, cause ? `${words} Cause: ${cause}.` : words];
 }
 
-/** @param {Entry} member @returns {number} The lower, the sooner it serves. */
-function tier(member) {
-    const place = MEMBER_STATES[member.state || 'up'][1];
-
-    return place || -(member.preference || 0);
+/** @param {Ejection} ejection */
+function ejectionWords({cause, seconds_left: left, times}) {
+    return (left ? `Ejected for another ${left} s` : 'On trial') +
+        `${times > 1 ? `, after ${times} ejections in a row` : ''}: ${cause}.`;
 }
 
-/** @param {Upstream} upstream The first tier of each service. */
-function firstTiers(upstream) {
-    /** @type {Map<string | undefined, number>} */
-    const tiers = new Map();
+/** @param {Entry} server A member, or a static server. @returns {Remark[]} */
+function remarks(server) {
+    const {why, ejection, failed_in_workers: workers, static_down} = server;
 
-    for (const member of upstream.members) {
-        const best = tiers.get(member.service);
+    /** @type {(Remark | false | undefined)[]} */
+    const all = [
+        !!why && (why === 'waiting' && server.state === 'backup'
+            ? ['idle', 'Waits while others can serve.']
+            : WHYS[why] || ['warn', '']),
+        !!ejection && ['warn', ejectionWords(ejection)],
+        server.failing && ['bad', 'Requests to it are failing.'],
+        !!workers && !why && ['warn',
+            `max_fails holds it back in ${count(workers, 'worker')}.`],
+        server.fail_open && ['warn', 'It fails the health check, and only ' +
+            `fail_open keeps it. Cause: ${server.cause}.`],
+        server.held && ['warn', 'No longer listed, but held for now.'],
+        static_down && ['ok', 'A server line with down takes out ' +
+            `${static_down.join(' and ')}.`],
+    ];
 
-        if (best === undefined || tier(member) < best) {
-            tiers.set(member.service, tier(member));
-        }
-    }
-
-    return tiers;
+    return all.flatMap(remark => remark ? [remark] : []);
 }
 
-/**
- * @param {Entry} entry
- * @param {Map<string | undefined, number>} tiers
- * @returns {[Tone, string]} And why it gets no traffic, or needs a look.
- */
-function explain(entry, tiers) {
+/** @param {Entry} entry @returns {Verdict} */
+function explain(entry) {
     if (entry.reason) {
-        return reasonOf(entry);
+        const [tone, words] = reasonOf(entry);
+
+        return {tone, label: 'excluded', words};
     }
 
-    const [tone, place, words] = MEMBER_STATES[entry.state || 'up'];
+    const all = remarks(entry);
+    const [tone = 'ok'] = all.map(remark => remark[0])
+        .sort((a, b) => URGENCY[a] - URGENCY[b]);
 
-    if (entry.failing) {
-        return ['bad', 'Requests to it are failing.'];
-    }
-
-    if (place === Infinity || tier(entry) !== tiers.get(entry.service)) {
-        return [tone === 'ok' ? 'idle' : tone, words];
-    }
-
-    if (entry.static_down && !entry.held) {
-        return ['ok', 'A server line with down takes out ' +
-            `${entry.static_down.join(' and ')}.`];
-    }
-
-    return entry.held
-        ? ['warn', 'No longer listed, but held for now.']
-        : ['ok', ''];
+    return {
+        tone,
+        label: entry.why || (entry.failing ? 'failing' : 'serving'),
+        words: all.map(remark => remark[1]).join(' ').trim(),
+    };
 }
 
-/** @param {Upstream} upstream */
-function routable(upstream) {
-    return upstream.members.some(member => tier(member) < Infinity);
-}
+/** @param {Watch} watch @param {string} what @returns {Remark[]} */
+function watchTroubles(watch, what) {
+    const connected = watch.state === 'connected';
 
-/** @param {Upstream} upstream The exclusions that nobody intended. */
-function faults(upstream) {
-    return upstream.excluded.filter(e => reasonOf(e)[0] === 'bad').length;
-}
-
-/** @param {Watch} watch @returns {[Tone, string][]} */
-function watchTroubles(watch) {
     /** @type {[unknown, Tone, string][]} */
     const troubles = [
-        [watch.state !== 'connected', STATES[watch.state],
+        [!connected, STATES[watch.state],
             `The watch on ${watch.registry} is ${watch.state}, so changes ` +
-            `do not arrive${watch.last_error ? `: ${watch.last_error}` : ''}.`],
+            `of ${what} do not arrive` +
+            `${watch.last_error ? `: ${watch.last_error}` : ''}.`],
+        [connected && watch.incomplete === 'no_listing', 'warn',
+            `${watch.registry} has not listed the ${what} yet.`],
         [watch.from_snapshot, 'warn',
-            'These members come from the snapshot on disk.'],
+            `The ${what} come from the snapshot on disk.`],
         [watch.holding, 'warn',
-            'Members are held, as their loss is doubted or the watch was ' +
-            'just edited.'],
+            `Some ${what} are held, as their loss is doubted or the watch ` +
+            'was just edited.'],
         [watch.unwritten, 'bad',
             `The zone has no room for ${count(watch.unwritten, 'entry',
                 'entries')}. Raise zone_size.`],
@@ -185,15 +163,34 @@ function watchTroubles(watch) {
     return troubles.filter(row => row[0]).map(row => [row[1], row[2]]);
 }
 
-/** @param {Upstream} upstream @returns {[Tone, string][]} */
-function upstreamTroubles(upstream) {
-    const troubles = upstream.watches.flatMap(watchTroubles);
+/** @param {Upstream} upstream @param {string} reason */
+function troubleWords(upstream, reason) {
+    const lost = upstream.watches.find(watch => watch.state !== 'connected');
 
-    if (!routable(upstream)) {
-        troubles.unshift(['bad', upstream.ready
-            ? 'No member can take a request.'
-            : 'No member is known: the first listing has not come.']);
+    if (reason !== 'no_members' || !lost) {
+        return TROUBLES[reason];
     }
 
-    return troubles;
+    /* a path that was listed as empty is not empty through the outage */
+
+    const blamed = lost.incomplete === 'no_listing' ||
+        upstream.excluded.some(entry => entry.reason === 'stale');
+
+    return `It has no members${blamed ? ' because' : ', and'} nginx cannot ` +
+        `read the registry ${lost.registry}.`;
+}
+
+/** @param {Upstream} upstream @returns {Remark[]} */
+function upstreamTroubles(upstream) {
+    const {health, reasons, watches, rules_watch: rules} = upstream;
+    const words = [
+        health === 'down' && 'Nobody serves.',
+        ...reasons.map(reason => troubleWords(upstream, reason)),
+    ].filter(Boolean).join(' ');
+
+    return [
+        ...words ? [/** @type {Remark} */ ([HEALTHS[health], words])] : [],
+        ...watches.flatMap(watch => watchTroubles(watch, 'members')),
+        ...rules ? watchTroubles(rules, 'rules') : [],
+    ];
 }

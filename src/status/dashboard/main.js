@@ -3,117 +3,156 @@
 'use strict';
 
 const REFRESH_MS = 2000;
-const TIMEOUT_MS = 15000;
+const SLOWEST_MS = 10000;
+const TYPING_MS = 150;
 
-/** @param {string} context @param {Record<string, UpstreamStatus>} all */
-function upstreamsOf(context, all) {
-    return Object.entries(all).map(([name, upstream]) =>
-        ({...upstream, id: `${context}:${name}`, name, context}));
-}
+const filter = /** @type {HTMLInputElement} */ (byId('filter'));
 
-/** @param {Upstream} now @param {Upstream} before @param {number} seconds */
-function measure(now, before, seconds) {
-    /** @type {(member: Entry) => string} */
-    const id = member => `${member.address} ${member.key}`;
-    const earlier = new Map(before.members.map(m => [id(m), m]));
+const controls = {
+    pollTimer: 0,
+    polling: false,
+    typingTimer: 0,
+    /** The history's latest entry is of a filter that is still being typed. */
+    typing: false,
+};
 
-    for (const member of now.members) {
-        const old = earlier.get(id(member));
-
-        if (old) {
-            const requests = (member.requests || 0) - (old.requests || 0);
-
-            member.rate = Math.max(requests, 0) / seconds;
-
-            /* after max_fails it gets no requests, and so no more failures */
-
-            member.failing = (member.failures || 0) > (old.failures || 0) ||
-                (old.failing && requests === 0);
-        }
-    }
-}
-
-/** @param {Status} status */
-function accept(status) {
-    const before = new Map(view.upstreams.map(u => [u.id, u]));
-    const now = performance.now();
-
-    view.status = status;
-    view.upstreams = upstreamsOf('http', status.upstreams)
-        .concat(upstreamsOf('stream', status.stream_upstreams));
-
-    for (const upstream of view.upstreams) {
-        const old = before.get(upstream.id);
-
-        if (old) {
-            measure(upstream, old, (now - view.readAt) / 1000);
-        }
-    }
-
-    view.readAt = now;
+/** @param {string} words */
+function fail(words) {
+    reading.failure = words;
+    render();
 }
 
 async function refresh() {
-    const query = new URLSearchParams(location.search);
-    const abort = new AbortController();
-    const timer = setTimeout(() => abort.abort(), TIMEOUT_MS);
-
-    query.set('format', 'json');
-    query.set('traffic', '1');
+    const late = () => fail('nginx does not answer');
 
     try {
-        const reply = await fetch(
-            `${location.origin}${location.pathname}?${query}`,
-            {signal: abort.signal});
+        const [status] =
+            await Promise.all([fetchStatus('', late), lookUp(late)]);
 
-        if (!reply.ok) {
-            throw new Error(`status ${reply.status}`);
+        if (!reading.paused || !reading.status) {
+            accept(status);
+            render();
         }
-
-        accept(await reply.json());
-        render();
-
-        byId('updated').textContent = `Updated ${clock(Date.now())}`;
-        byId('failure').hidden = true;
     } catch (error) {
-        byId('failure').textContent = 'The status cannot be read ' +
-            `(${/** @type {Error} */ (error).message}), so this page is ` +
-            'out of date. Trying again.';
-        byId('failure').hidden = false;
+        fail(`The status cannot be read (${causeOf(error)})`);
     }
-
-    clearTimeout(timer);
 }
 
 /* the longer a reading takes, the longer nginx is left alone after it */
 
-async function poll() {
+function poll() {
     const start = performance.now();
+    const failed = reading.failure;
 
-    if (!view.status || !(view.paused || document.hidden)) {
-        await refresh();
+    if (controls.polling) {
+        return;
     }
 
-    const took = performance.now() - start;
+    const idle = reading.status && (reading.paused || document.hidden);
 
-    setTimeout(poll, Math.min(Math.max(REFRESH_MS, 5 * took), TIMEOUT_MS));
+    clearTimeout(controls.pollTimer);
+    controls.polling = true;
+
+    (idle ? Promise.resolve() : refresh()).finally(() => {
+        const took = failed || reading.failure ? 0 : performance.now() - start;
+
+        controls.polling = false;
+        controls.pollTimer = setTimeout(poll,
+            Math.min(Math.max(REFRESH_MS, 5 * took), SLOWEST_MS));
+    });
 }
 
-filter.addEventListener('input', render);
+/** Shows what the URL asks for. */
+async function arrive() {
+    Object.assign(place, placeInUrl());
+    steady.limits.clear();
+    render(true);
 
-byId('pause').addEventListener('click', () => {
-    view.paused = !view.paused;
-    byId('pause').textContent = view.paused ? 'Resume' : 'Pause';
+    if (addressWanted()) {
+        await lookUp();
+        render(true);
+    }
+}
+
+/** The same, when it was not typed. */
+function jump() {
+    clearTimeout(controls.typingTimer);
+    controls.typing = false;
+    filter.value = placeInUrl().q;
+    arrive();
+}
+
+/* one filter is one step of the history, however many keys it took */
+
+function typed() {
+    clearTimeout(controls.typingTimer);
+
+    if (filter.value === place.q) {
+        return;
+    }
+
+    const view = place.view === 'changes' ? place.view : '';
+
+    history[controls.typing ? 'replaceState' : 'pushState'](null, '',
+        urlOf({...place, view, q: filter.value}));
+    controls.typing = true;
+    arrive();
+}
+
+filter.addEventListener('input', () => {
+    clearTimeout(controls.typingTimer);
+    controls.typingTimer = setTimeout(typed, TYPING_MS);
 });
 
-byId('upstreams').addEventListener('click', event => {
-    const {list, shown} = /** @type {HTMLElement} */ (event.target).dataset;
+filter.addEventListener('change', () => {
+    typed();
+    controls.typing = false;
+});
 
-    if (list) {
-        view.limits.set(list, Number(shown) +
-            (list === 'upstreams' ? FIRST_UPSTREAMS : MORE_ROWS));
+byId('pause').addEventListener('click', () => {
+    reading.paused = !reading.paused;
+    byId('pause').textContent = reading.paused ? 'Resume' : 'Pause';
+
+    if (reading.paused) {
         render();
+    } else {
+        poll();
     }
 });
 
+document.addEventListener('click', event => {
+    const target = /** @type {HTMLElement} */ (event.target);
+    const {list, limit} = target.dataset;
+
+    if (list) {
+        steady.limits.set(list, Number(limit));
+        render();
+
+    } else if (target instanceof HTMLAnchorElement &&
+        !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey)) {
+        event.preventDefault();
+
+        if (target.href !== location.href) {
+            history.pushState(null, '', target.href);
+        }
+
+        jump();
+        scrollTo(0, 0);
+    }
+});
+
+document.addEventListener('pointermove', event => {
+    steady.pointer = event.pointerType === 'touch'
+        ? null
+        : {x: event.clientX, y: event.clientY, tick: performance.now()};
+});
+
+document.documentElement.addEventListener('pointerleave', () => {
+    steady.pointer = null;
+});
+
+document.addEventListener('visibilitychange', poll);
+addEventListener('popstate', jump);
+
+filter.value = place.q;
 poll();

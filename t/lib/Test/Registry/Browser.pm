@@ -80,6 +80,12 @@ sub visit ($self, $port, $path) {
     return $self;
 }
 
+sub back ($self) {
+    $self->_call(POST => '/back', {});
+
+    return $self;
+}
+
 sub resize ($self, $width, $height) {
     return $self->_devtools('Emulation.setDeviceMetricsOverride',
         width => $width, height => $height,
@@ -115,6 +121,12 @@ sub click ($self, $selector) {
     $self->_call(POST => $self->_element($selector) . '/click', {});
 
     return $self;
+}
+
+# Moves the mouse to a point of the window.
+sub point ($self, $x, $y) {
+    return $self->_devtools('Input.dispatchMouseEvent',
+        type => 'mouseMoved', x => 0 + $x, y => 0 + $y);
 }
 
 # Types over what the field holds: control-A, then backspace.
