@@ -55,6 +55,8 @@ scenario 'what an address finds' => sub {
         '127.0.0.11'                 => 'other short static',
         '127.0.0.11:81'              => 'static',
         '127.0.0.11:8'               => '',
+        '127.0.0.11:0'               => '',
+        '127.0.0.12:0'               => 'zero',
         '127.0.0.1'                  => '',
         " 127.0.0.110:80\r\n"        => 'long',
         '::ffff:127.0.0.110'         => 'long',
@@ -86,6 +88,36 @@ scenario 'what an address finds' => sub {
         like "$reply->{status} $reply->{body}", qr/^400 .*HOST:PORT/,
             sprintf '"%.10s" is refused', $bad;
     }
+};
+
+scenario 'one of the addresses of a name' => sub {
+    my $dns = dns()->put('two.test', [qw(127.0.7.1 127.0.7.2)]);
+
+    $etcd->put('/two/a', 'two.test:80');
+
+    my $nginx = nginx(
+        main => sprintf('registry main etcd { server %s; resolver %s; }',
+            $etcd->url, $dns->address),
+        http => <<~'END',
+            upstream api { registry_watch main /two; server 127.0.7.1 down; }
+            upstream few { registry_watch main /two allow=127.0.7.2; }
+            END
+    );
+
+    my $asked = sub ($name, $host) {
+        my $u = $nginx->upstream($name, "?address=$host");
+
+        return [ $u->@{qw(serving unsure_names)},
+            map { $_->{why} // 'serves' } $u->{members}->@* ];
+    };
+
+    eventually sub { $asked->(api => 'two.test') }, [ 1, undef, 'serves' ],
+        'the name serves';
+    is_deeply $asked->(api => '127.0.7.2'), [ 1, undef, 'serves' ], 'by one';
+    is_deeply $asked->(api => '127.0.7.1'), [ 1, undef, 'down' ],
+        'and not by the other';
+    eventually sub { $asked->(few => '127.0.7.1') }, [ 1, 1 ],
+        'one that is not allowed is not known, and status says that';
 };
 
 scenario 'the registry is away' => sub {

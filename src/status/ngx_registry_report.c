@@ -426,6 +426,7 @@ ngx_registry_report_file(ngx_registry_report_t *rp)
 
     u->reasons[entry->reason]++;
     u->unreadable += ngx_registry_report_unreadable(&entry->row);
+    u->unsure_names += ngx_registry_report_unsure(entry);
 
     if (entry->reason != NGX_REGISTRY_ADMITTED) {
         return NGX_OK;

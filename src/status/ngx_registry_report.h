@@ -63,7 +63,7 @@ typedef enum {
 typedef struct {
     ngx_str_t                     host;       /* empty: everything */
     ngx_registry_ip_t             ip;         /* version 0: host is a name */
-    in_port_t                     port;       /* 0: any */
+    ngx_int_t                     port;       /* -1: any */
 } ngx_registry_report_address_t;
 
 
@@ -125,6 +125,7 @@ typedef struct {
     ngx_uint_t                    states[NGX_REGISTRY_MEMBER_STATES];
     ngx_uint_t                    reasons[NGX_REGISTRY_REASONS];
     ngx_uint_t                    unreadable; /* entries without an address */
+    ngx_uint_t                    unsure_names;
 
     ngx_registry_view_t           view;
     ngx_registry_verdict_t       *statics;
@@ -258,6 +259,13 @@ ngx_uint_t ngx_registry_report_shows(ngx_registry_report_t *rp,
     ngx_registry_report_entry_t *entry);
 ngx_uint_t ngx_registry_report_shows_static(ngx_registry_report_t *rp,
     ngx_str_t *server, ngx_str_t *address);
+
+/* whether its name may have addresses that are not in its row */
+ngx_uint_t ngx_registry_report_unsure(ngx_registry_report_entry_t *entry);
+
+/* makes a member's verdict that of the one IP address that is asked for */
+void ngx_registry_report_narrow(ngx_registry_report_t *rp,
+    ngx_registry_report_entry_t *entry);
 
 
 /* JSON members, each after a comma: of an upstream, then of a member */

@@ -15,6 +15,10 @@
     (ngx_memcmp(a, b, sizeof(ngx_registry_ip_t)) == 0)
 
 
+static uint64_t ngx_registry_report_ip_bit(ngx_registry_report_t *rp,
+    ngx_registry_row_t *row);
+
+
 ngx_int_t
 ngx_registry_report_address_parse(ngx_registry_report_address_t *a,
     ngx_str_t *text)
@@ -34,7 +38,7 @@ ngx_registry_report_address_parse(ngx_registry_report_address_t *a,
     }
 
     a->host = parts.host;
-    a->port = (in_port_t) port;
+    a->port = parts.port.data ? port : -1;
 
     if (ngx_registry_ip_parse(&a->host, &a->ip) == NGX_OK) {
         return NGX_OK;
@@ -68,8 +72,8 @@ ngx_uint_t
 ngx_registry_report_shows(ngx_registry_report_t *rp,
     ngx_registry_report_entry_t *entry)
 {
+    uint64_t                        bit;
     ngx_str_t                       host;
-    ngx_uint_t                      i;
     ngx_registry_ip_t               ip;
     ngx_registry_row_t             *row;
     ngx_registry_report_address_t  *a;
@@ -82,7 +86,7 @@ ngx_registry_report_shows(ngx_registry_report_t *rp,
     }
 
     if (ngx_registry_report_unreadable(row)
-        || (a->port && row->port > 0 && row->port != a->port))
+        || (a->port != -1 && row->port > 0 && row->port != a->port))
     {
         return 0;
     }
@@ -93,11 +97,14 @@ ngx_registry_report_shows(ngx_registry_report_t *rp,
         return ngx_registry_text_same(&a->host, &host);
     }
 
-    for (i = 0; i < row->nips; i++) {
-        if (ngx_registry_report_same_ip(&a->ip, &ngx_registry_row_ips(row)[i]))
-        {
-            return 1;
-        }
+    bit = ngx_registry_report_ip_bit(rp, row);
+
+    if (bit) {
+
+        /* an address that another member has taken is told by that member */
+
+        return entry->reason != NGX_REGISTRY_ADMITTED
+               || (bit & entry->spared & ~entry->own) == 0;
     }
 
     return ngx_registry_ip_parse(&host, &ip) == NGX_OK
@@ -118,7 +125,7 @@ ngx_registry_report_shows_static(ngx_registry_report_t *rp, ngx_str_t *server,
     }
 
     if (ngx_registry_report_address_parse(&own, address) != NGX_OK
-        || (a->port && a->port != own.port))
+        || (a->port != -1 && a->port != own.port))
     {
         return 0;
     }
@@ -129,4 +136,69 @@ ngx_registry_report_shows_static(ngx_registry_report_t *rp, ngx_str_t *server,
 
     return ngx_registry_report_address_parse(&written, server) == NGX_OK
            && ngx_registry_text_same(&a->host, &written.host);
+}
+
+
+/* a row has only those that "allow", "leader" and a check have left in it */
+
+ngx_uint_t
+ngx_registry_report_unsure(ngx_registry_report_entry_t *entry)
+{
+    ngx_registry_row_t    *row;
+    ngx_registry_watch_t  *watch;
+
+    row = &entry->row;
+    watch = entry->watch->conf;
+
+    if (!row->named || ngx_registry_report_unreadable(row)) {
+        return 0;
+    }
+
+    return row->nips == 0
+           || row->nips == NGX_REGISTRY_MAX_IPS
+           || watch->policy.allow
+           || watch->policy.leader
+           || (watch->upstream->check && !row->failing);
+}
+
+
+void
+ngx_registry_report_narrow(ngx_registry_report_t *rp,
+    ngx_registry_report_entry_t *entry)
+{
+    uint64_t  bit;
+
+    bit = ngx_registry_report_ip_bit(rp, &entry->row);
+
+    if (bit == 0 || bit == entry->own) {
+        return;
+    }
+
+    if (ngx_registry_view_member(&ngx_registry_report_upstream(rp)->view,
+                                 entry->watch->conf, &entry->row, entry->rank,
+                                 bit, &entry->verdict)
+        == 0)
+    {
+        entry->verdict.why = NGX_REGISTRY_WHY_DOWN;
+    }
+}
+
+
+/* which of the row's addresses is asked for; 0 if none */
+
+static uint64_t
+ngx_registry_report_ip_bit(ngx_registry_report_t *rp, ngx_registry_row_t *row)
+{
+    ngx_uint_t          i;
+    ngx_registry_ip_t  *ips;
+
+    ips = ngx_registry_row_ips(row);
+
+    for (i = 0; rp->address.ip.version && i < row->nips; i++) {
+        if (ngx_registry_report_same_ip(&rp->address.ip, &ips[i])) {
+            return (uint64_t) 1 << i;
+        }
+    }
+
+    return 0;
 }

@@ -109,7 +109,7 @@ ngx_registry_assess_member(ngx_registry_report_t *rp)
     if (entry->reason == NGX_REGISTRY_ADMITTED) {
         entry->own = ngx_registry_view_member(&u->view, entry->watch->conf,
                                               &entry->row, entry->rank,
-                                              &entry->verdict);
+                                              (uint64_t) -1, &entry->verdict);
         if (entry->own == 0) {
             ngx_registry_report_supersede(u, entry);
             return NGX_OK;
@@ -122,6 +122,8 @@ ngx_registry_assess_member(ngx_registry_report_t *rp)
         if (ngx_registry_report_fail_open(entry)) {
             u->troubles[NGX_REGISTRY_TROUBLE_FAIL_OPEN] |= serving;
         }
+
+        ngx_registry_report_narrow(rp, entry);
     }
 
     /* what "match" leaves out was never meant to serve here */

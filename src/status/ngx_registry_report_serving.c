@@ -40,6 +40,11 @@ ngx_registry_report_health(ngx_registry_report_t *rp,
                                "\"complete\": %s, \"unreadable\": %ui",
                                u->whys[NGX_REGISTRY_WHY_NONE],
                                complete ? "true" : "false", u->unreadable);
+
+    if (u->unsure_names) {
+        ngx_registry_report_printf(rp, ", \"unsure_names\": %ui",
+                                   u->unsure_names);
+    }
 }
 
 

@@ -68,7 +68,8 @@ ngx_registry_view_open(ngx_registry_view_t *view,
 
 uint64_t
 ngx_registry_view_member(ngx_registry_view_t *view, ngx_registry_watch_t *watch,
-    ngx_registry_row_t *row, ngx_uint_t rank, ngx_registry_verdict_t *verdict)
+    ngx_registry_row_t *row, ngx_uint_t rank, uint64_t among,
+    ngx_registry_verdict_t *verdict)
 {
     uint64_t                   own;
     ngx_str_t                  name;
@@ -88,7 +89,7 @@ ngx_registry_view_member(ngx_registry_view_t *view, ngx_registry_watch_t *watch,
 
     for (i = 0; i < n; i++) {
 
-        if (!ngx_registry_effective_spares(e.spared, i)) {
+        if (!ngx_registry_effective_spares(e.spared & among, i)) {
             continue;
         }
 

@@ -75,12 +75,13 @@ ngx_int_t ngx_registry_view_open(ngx_registry_view_t *view,
     ngx_registry_upstream_t *upstream);
 
 /*
- * For an admitted row of that rank.  Returns a bit for each of its addresses
- * that no other member has taken from it; with none, the row is superseded.
+ * For an admitted row of that rank, of whose addresses "among" has a bit for
+ * each that is to be judged.  Returns those that no other member has taken
+ * from it; with none of all, the row is superseded.
  */
 uint64_t ngx_registry_view_member(ngx_registry_view_t *view,
     ngx_registry_watch_t *watch, ngx_registry_row_t *row, ngx_uint_t rank,
-    ngx_registry_verdict_t *verdict);
+    uint64_t among, ngx_registry_verdict_t *verdict);
 
 /*
  * For static server n, in the service of that name, or with an empty one for

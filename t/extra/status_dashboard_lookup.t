@@ -64,6 +64,10 @@ scenario 'what an address finds' => sub {
     answers 'pp.test:80',    '.* by that name .*',  '';
     answers '127.0.0.31', ".* $ABSENT.* only mentions it.", '/web/127.0.0.31';
     answers '127.0.0.11:99999', '\S+ is not a valid address.', '';
+    answers '127.0.0.011',      '\S+ is not a valid address.', '';
+    answers '127.0.0.0/24',     '',                            '';
+    answers 'client: 127.0.0.1, upstream: "http://127.0.0.11:80/"',
+        '127.0.0.11:80 serves in api. Show it in every upstream', '';
     answers '127.0.0.11:8',     ".* $ABSENT. Try any port",    '';
 
     $browser->click('#answer a');
@@ -83,6 +87,56 @@ scenario 'what an address finds' => sub {
     $etcd->put('/web/junk', '{');
     shows '#answer', qr/cannot tell .* web: no address can be read in 1 entry/,
         'an entry that cannot be read';
+};
+
+scenario 'only a part of what is found serves' => sub {
+    my ($good) = backends(1)->addresses;
+    my ($host, $port) = split /:/, $good;
+    my $dns = dns()->put('two.test', [ $host, '127.0.8.9' ]);
+
+    $etcd->put_many(
+        '/part/name/a'  => "two.test:$port",
+        '/part/ports/a' => '127.0.8.1:80',
+        '/part/ports/b' => '127.0.8.1:0',
+        '/part/dead/a'  => "127.0.8.2:$port",
+    );
+
+    my $main = registry_at($etcd, 'main', "resolver ${\ $dns->address};");
+    my $nginx = dashboard(<<~"END",
+        upstream api { registry_watch main /part/name fail_timeout=1h; }
+        upstream out {
+            registry_watch main /part/name;
+            server 127.0.8.9:$port down;
+        }
+        upstream ports { registry_watch main /part/ports; }
+        upstream dead  { registry_watch main /part/dead; }
+        END
+        main      => $main,
+        workers   => 1,
+        locations => 'location /dead { proxy_pass http://dead; }');
+
+    shows '#verdict', qr/^4 serving/, 'listed';
+    $nginx->get($_) for qw(/ / /dead);
+
+    answers '127.0.8.9', '\S+ is known but does not serve in api, out.',
+        "/part/name/a /part/name/a static server 127.0.8.9:$port";
+    shows 'td:first-child', "failed\ndown\ndown", 'the rows say why';
+    answers $host, '\S+ serves in api, out.', '/part/name/a /part/name/a';
+    answers '127.0.8.1:0', '\S+ is known but does not serve in ports.',
+        '/part/ports/b';
+    answers '127.0.8.1', '\S+ serves with only some of its entries in ports.',
+        '/part/ports/a /part/ports/b';
+    answers '127.0.8.2', '\S+ gets requests but fails them in dead.',
+        '/part/dead/a';
+
+    $nginx = dashboard(<<~"END", main => $main);
+        upstream api { registry_watch main /part/name; registry_check; }
+        upstream few { registry_watch main /part/name allow=$host; }
+        END
+
+    shows '#verdict', qr/^2 serving/, 'names that have lost an address';
+    answers '127.0.8.9',
+        'nginx cannot tell .* api: the host name .* few: the host name .*', '';
 };
 
 scenario 'the registry is away' => sub {

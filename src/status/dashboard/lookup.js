@@ -10,9 +10,6 @@ const GAPS = {
     out_of_date: 'may have changed since nginx last read it',
 };
 
-/** The exclusions whose names nginx is sure to have resolved. */
-const RESOLVED = ['check_failed', 'static_down'];
-
 const lookup = {
     /** The address that the rest is about. */
     text: '',
@@ -24,6 +21,12 @@ const lookup = {
 /** @param {string} host */
 function isIp(host) {
     return /^\d+(?:\.\d+){3}$|:/.test(host);
+}
+
+/** @param {string} host An IPv4 address with "010" or "300" in it. */
+function misspelt(host) {
+    return /^[\d.]+$/.test(host) &&
+        host.split('.').some(part => /^0./.test(part) || Number(part) > 255);
 }
 
 /**
@@ -39,7 +42,9 @@ function addressIn(term) {
     const [, host, port] = /^(\[[\da-f:.]+\]|[\w.-]+)(?::(\d*))?$/.exec(text) ||
         /^(?=.*::|(?:.*:){7})([\da-f:.]+)$/.exec(text) || [];
 
-    if (!host) {
+    /* a network is not the address that it begins with */
+
+    if (!host || /^[\da-f:.]+\/\d+$/.test(term) && !port) {
         return null;
     }
 
@@ -56,7 +61,11 @@ function addressIn(term) {
 function addressWanted() {
     const all = terms().flatMap(term => addressIn(term) || []);
 
-    return all.find(address => !address.named) || all[0];
+    const ips = all.filter(address => !address.named);
+
+    /* a line of the error log has the client first, and the server as a URL */
+
+    return ips.find(({term}) => term.includes('://')) || ips[0] || all[0];
 }
 
 /** @param {() => void} [late] */
@@ -116,35 +125,49 @@ function doubts(address) {
     const unreadable = lookup.upstreams.filter(u => u.unreadable)
         .map(({name, unreadable: n}) => `${name}: no address can be read in ` +
             `${count(n, 'entry', 'entries')}.`);
-    const unresolved = reading.upstreams
-        .filter(u => !address.named && u.excluded.some(entry =>
-            entry.address && !isIp(entry.address.replace(/:\d*$/, '')) &&
-            !RESOLVED.includes(entry.reason || '')))
-        .map(({name}) => `${name}: an excluded entry has a host name, which ` +
-            'may stand for this address.');
+    const unsure = lookup.upstreams
+        .flatMap(({name, unsure_names: n}) => n && !address.named
+            ? `${name}: the host name of ${count(n, 'entry', 'entries')} may ` +
+                'stand for this address, which then gets no traffic there.'
+            : []);
 
-    return gaps.concat(unreadable, unresolved);
+    return gaps.concat(unreadable, unsure);
+}
+
+/** @param {Upstream} upstream With only the rows at an address. */
+function outcome({rows}) {
+    const serving = rows.filter(row => row.entry.serving);
+    const served = new Set(serving.map(row => row.entry.address));
+
+    if (!serving.length) {
+        return 'is known but does not serve';
+    }
+
+    if (serving.some(row => row.entry.failing)) {
+        return 'gets requests but fails them';
+    }
+
+    return rows.every(({entry}) =>
+        served.has(entry.address) || entry.reason === 'superseded')
+        ? 'serves'
+        : 'serves with only some of its entries';
 }
 
 /** @param {Address} address @param {Upstream[]} found */
 function foundWords(address, found) {
-    /** @type {(serving: boolean, words: string) => string[]} */
-    const where = (serving, words) => {
-        const names = found
-            .filter(u => u.rows.some(row => row.entry.serving) === serving)
-            .map(u => u.context === 'http' ? u.name : `${u.name} (stream)`);
+    /** @type {Map<string, string[]>} */
+    const names = new Map();
 
-        return names.length ? [`${words} ${some(names)}`] : [];
-    };
+    found.forEach(u => file(names, outcome(u),
+        u.context === 'http' ? u.name : `${u.name} (stream)`));
 
-    return `${address.text} ${where(true, 'serves in')
-        .concat(where(false, 'is known but does not serve in'))
-        .join(', and ')}.`;
+    return `${address.text} ${Array.from(names,
+        ([words, all]) => `${words} in ${some(all)}`).join(', and ')}.`;
 }
 
 /** @param {Address} address @param {Upstream[]} found */
 function foundAnswer(address, found) {
-    const serves = found.every(u => u.rows.some(row => row.entry.serving));
+    const serves = found.every(upstream => outcome(upstream) === 'serves');
     const hidden = reading.upstreams.some(upstream =>
         found.some(u => u.id === upstream.id) && !search(upstream));
 
@@ -180,8 +203,10 @@ function answer(mentioned) {
         return [notice('idle', `Looking up ${text}…`)];
     }
 
-    if (lookup.failure) {
-        return [notice('warn', lookup.failure === 'status 400'
+    const invalid = lookup.failure === 'status 400' || misspelt(host);
+
+    if (invalid || lookup.failure) {
+        return [notice('warn', invalid
             ? `${text} is not a valid address.`
             : `${text} cannot be looked up (${lookup.failure}).`)];
     }

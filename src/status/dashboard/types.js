@@ -65,6 +65,7 @@
  * @property {number} serving
  * @property {boolean} complete
  * @property {number} unreadable
+ * @property {number} [unsure_names]
  * @property {Record<string, number>} [services]
  * @property {Watch | null} rules_watch
  * @property {Rule[]} rules
