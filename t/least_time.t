@@ -4,6 +4,7 @@ use v5.36;
 
 use lib 't/lib';
 use Test::Registry;
+use Test::Registry::Environment qw(nginx_is_angie);
 use Test::Registry::Front qw(kinds);
 use Test::Registry::Sick qw(fleet);
 
@@ -54,6 +55,8 @@ sub recovers ($kind) {
 }
 
 sub inflight ($kind) {
+    plan skip_all => 'Angie has no "inflight"' if nginx_is_angie();
+
     my $fleet = fleet($kind, $etcd, 2, 'least_time last_byte inflight;',
         watch => 'fail_timeout=1h');
     my $front = $fleet->front_of;

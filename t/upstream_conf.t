@@ -4,7 +4,10 @@ use v5.36;
 
 use lib 't/lib';
 use Test::Registry;
+use Test::Registry::Environment qw(nginx_is_angie);
 use Test::Registry::Front qw(kinds methods);
+
+my $angie = nginx_is_angie();
 
 sub check ($kind, $body) {
     my ($status, $output) = nginx(
@@ -53,8 +56,14 @@ for my $kind (kinds()) {
         'registry_outliers max_ejected=50;'   => qr/from 1% to 100%/,
         'registry_outliers max_ejected=;'     => qr/from 1% to 100%/,
         'registry_outliers; registry_outliers;' => qr/is duplicate/,
-        'least_time last_byte inflight;'      => qr/^accepted$/,
-        'least_time soon;'                    => qr/invalid value "soon"/,
+        'least_time last_byte;'               => qr/^accepted$/,
+        'least_time last_byte inflight;'      =>
+            $angie ? qr/invalid parameter "inflight"/ : qr/^accepted$/,
+        'least_time last_byte factor=50;'     =>
+            $angie ? qr/"factor" .* cannot stand/ : qr/invalid parameter/,
+        'least_time last_byte account=$status;' =>
+            $angie ? qr/"account" .* cannot stand/ : qr/invalid parameter/,
+        'least_time soon;'                    => qr/invalid \w+ "soon"/,
         'least_time last_byte all;'           => qr/invalid parameter "all"/,
     );
 
@@ -66,7 +75,9 @@ for my $kind (kinds()) {
         "$kind: registry_outliers without a watch";
 
     like check($kind, 'server 127.0.0.1:1; least_time last_byte;'),
-        nginx_since('1.31.0') ? qr/^accepted$/ : qr/"least_time" needs/,
+        $angie || nginx_since('1.31.0')
+        ? qr/^accepted$/
+        : qr/"least_time" needs/,
         "$kind: least_time without a watch";
 
 SKIP: {

@@ -47,12 +47,25 @@ typedef struct {
 } ngx_registry_native_random_t;
 
 
+#if (defined angie_version)
+
+typedef struct {
+    ngx_int_t                          account;
+    ngx_uint_t                         mode;
+    ngx_uint_t                         factor;
+    ngx_uint_t                         plain;  /* no account, usual factor */
+} ngx_registry_native_least_time_t;
+
+#else
+
 /* the modes of http lack the first of stream, "connect" */
 
 typedef struct {
     ngx_uint_t                         mode;
     ngx_uint_t                         inflight;
 } ngx_registry_native_least_time_t;
+
+#endif
 
 
 typedef struct {
@@ -123,7 +136,11 @@ static const ngx_registry_native_method_t  ngx_registry_native_methods[] = {
       { "hash", ngx_registry_native_key, "consistent" } },
 
     { &ngx_registry_least_time_method, ngx_registry_native_times,
+#if (defined angie_version)
+      { "least_time", "last_byte", "factor=7" } },
+#else
       { "least_time", "last_byte", "inflight" } },
+#endif
 
     { NULL, NULL, { NULL, NULL, NULL } }
 };
@@ -471,6 +488,67 @@ ngx_registry_native_hash(ngx_registry_native_ctx_t *ctx,
 }
 
 
+#if (defined angie_version)
+
+/* the modes of stream are offsets in Angie's peers, so each is rehearsed */
+
+static ngx_int_t
+ngx_registry_native_times(ngx_registry_native_ctx_t *ctx,
+    ngx_registry_rehearsal_t *rehearsal)
+{
+    char                              *args[] = { "least_time", NULL, NULL };
+    ngx_uint_t                         until, stream;
+    ngx_registry_native_least_time_t  *conf, *known;
+
+    static char *const  modes[][3] = {
+        { NULL, "header", "last_byte" },
+        { "connect", "first_byte", "last_byte" }
+    };
+
+    known = rehearsal->conf;
+
+    if (known->factor != 7 || known->account != NGX_CONF_UNSET
+        || known->plain)
+    {
+        return ngx_registry_native_unknown(ctx, "least_time");
+    }
+
+    conf = ctx->srv_conf[rehearsal->module->ctx_index];
+
+    if (!conf->plain) {
+        return ngx_registry_conf_error(ctx->cf.log,
+                                       ngx_registry_native_place(ctx->upstream),
+                                       "\"factor\" and \"account\" of "
+                                       "\"least_time\" cannot stand beside "
+                                       "\"registry_watch\"");
+    }
+
+    stream = ctx->upstream->stream ? 1 : 0;
+
+    for (until = 0; until <= NGX_REGISTRY_UNTIL_LAST_BYTE; until++) {
+        args[1] = modes[stream][until];
+
+        if (args[1] == NULL) {
+            continue;
+        }
+
+        if (ngx_registry_native_rehearse(ctx, args, rehearsal) != NGX_OK) {
+            return NGX_ERROR;
+        }
+
+        known = rehearsal->conf;
+
+        if (known->mode == conf->mode) {
+            ctx->native->least_time.until = until;
+            return NGX_OK;
+        }
+    }
+
+    return ngx_registry_native_unknown(ctx, "least_time");
+}
+
+#else
+
 static ngx_int_t
 ngx_registry_native_times(ngx_registry_native_ctx_t *ctx,
     ngx_registry_rehearsal_t *rehearsal)
@@ -496,6 +574,8 @@ ngx_registry_native_times(ngx_registry_native_ctx_t *ctx,
     return NGX_OK;
 }
 
+#endif
+
 
 /* returns NGX_DECLINED if this nginx has no such directive */
 
@@ -506,16 +586,6 @@ ngx_registry_native_rehearse(ngx_registry_native_ctx_t *ctx, char *const *args,
     ngx_str_t   *value;
     ngx_uint_t   i;
     ngx_conf_t   cf;
-
-#if (defined angie_version)
-
-    /* this one has other parameters and settings than nginx's */
-
-    if (ngx_strcmp(args[0], "least_time") == 0) {
-        return NGX_DECLINED;
-    }
-
-#endif
 
     rehearsal->module = ngx_registry_native_module(ctx, args[0]);
     if (rehearsal->module == NULL) {

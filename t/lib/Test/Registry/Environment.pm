@@ -9,8 +9,8 @@ use Exporter qw(import);
 use List::Util qw(first);
 
 our @EXPORT_OK = qw(
-    find_program nginx_binary nginx_has nginx_since registry_modules
-    stream_modules
+    find_program nginx_binary nginx_has nginx_is_angie nginx_since
+    registry_modules stream_modules
 );
 
 my $cache = ($ENV{XDG_CACHE_HOME} // "$ENV{HOME}/.cache")
@@ -59,6 +59,10 @@ sub nginx_has ($feature) {
     my $flag = qr/--with-\Q$feature\E(?:_module)?\b/;
 
     return scalar(_version_text(nginx_binary()) =~ $flag);
+}
+
+sub nginx_is_angie () {
+    return scalar _version_text(nginx_binary()) =~ m{\bAngie/};
 }
 
 # A fork counts as the version of nginx that it left.
