@@ -185,6 +185,38 @@ scenario 'the last member of several watches' => sub {
     eventually sub { last_lines($nginx) }, [ $line, $line ], 'and leaves';
 };
 
+scenario 'a reload that excludes every member' => sub {
+    my $watch = 'registry_watch main /edit';
+    my $line = 'upstream "api": no member is left to serve';
+
+    $etcd->put('/edit/a', $at[0]);
+
+    for my $edit ("$watch allow=192.0.2.0/24;", "$watch match=env=test;",
+        "$watch; server $at[0] down;")
+    {
+        my $nginx = proxy("$watch;");
+
+        $nginx->members_are('api', [ $at[0] ], 'it serves');
+        $nginx->reload(http => "upstream api { $edit }");
+
+        eventually sub { last_lines($nginx) }, [$line], $edit;
+    }
+};
+
+scenario 'a reload with an empty watch in another registry' => sub {
+    $etcd->put('/full/a', $at[0]);
+
+    my $nginx = proxy('registry_watch empty /none; registry_watch main /full;',
+        main => block() =~ s/main/empty/r . block());
+
+    $nginx->members_are('api', [ $at[0] ], 'it serves');
+    $nginx->reload;
+    $etcd->put('/full/b', $at[1]);
+    $nginx->members_are('api', [ @at[ 0, 1 ] ], 'the new watcher runs');
+
+    is_deeply last_lines($nginx), [], 'and has found no fault';
+};
+
 scenario 'static servers, in stream' => sub {
     $etcd->put('/static/a', $at[0]);
 

@@ -374,6 +374,8 @@ ngx_registry_handover_lend(ngx_cycle_t *cycle, ngx_registry_watch_t *from,
         handover->contact = copy.contact;
     }
 
+    handover->serving += copy.table.serving;
+
     for (i = 0; i < copy.nrows; i++) {
         row = copy.rows[i];
 

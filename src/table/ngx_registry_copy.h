@@ -32,6 +32,7 @@ struct ngx_registry_handover_s {
     /* the upstream's old members, and the oldest contact behind them */
     ngx_registry_buf_t        lent;      /* ngx_registry_row_t * */
     ngx_msec_t                contact;
+    ngx_uint_t                serving;   /* how many served in their watches */
 };
 
 

@@ -99,6 +99,7 @@ struct ngx_registry_table_s {
     ngx_atomic_t                    borrowing; /* members from before an edit */
     ngx_atomic_t                    borrow_start;
     ngx_atomic_t                    unwritten; /* rows that did not fit */
+    ngx_atomic_t                    serving;   /* the watcher's count */
     volatile uint64_t               revision;  /* the registry's own, or 0 */
     ngx_registry_note_t             error;
 };

@@ -208,8 +208,8 @@ ngx_registry_flush_locked(ngx_registry_link_ctx_t *lctx)
             continue;
         }
 
-        ngx_registry_flush_watch_locked(wctx);
         ngx_registry_census_close(wctx);
+        ngx_registry_flush_watch_locked(wctx);
 
         wctx->stage = NGX_REGISTRY_AT_REST;
 
@@ -520,6 +520,7 @@ ngx_registry_flush_watch_locked(ngx_registry_watch_ctx_t *wctx)
     table->borrow_start = mirror->borrow_start;
     table->borrowing = (mirror->borrowed != NULL);
     table->unwritten = wctx->nunwritten;
+    table->serving = wctx->watch->serving;
 
     /* a feed that has failed meanwhile may have lost a part of the batch */
 

@@ -19,6 +19,8 @@ static ngx_int_t ngx_registry_watch_adopt(ngx_registry_watch_ctx_t *wctx,
 static ngx_uint_t ngx_registry_watch_restore(ngx_registry_watch_ctx_t *wctx);
 static ngx_int_t ngx_registry_watch_borrow(ngx_registry_watch_ctx_t *wctx,
     ngx_registry_handover_t *handover);
+static void ngx_registry_watch_recall(ngx_registry_watch_t *watch,
+    ngx_uint_t serving);
 
 
 ngx_int_t
@@ -80,6 +82,8 @@ ngx_registry_watch_adopt(ngx_registry_watch_ctx_t *wctx,
     wctx->lost = (wctx->state > NGX_REGISTRY_CONNECTED
                   || ngx_registry_elapsed(ngx_current_msec, wctx->contact)
                      >= wctx->watch->registry->session_timeout / 2);
+
+    ngx_registry_watch_recall(wctx->watch, table->serving);
 
     /* nobody has aged since the last contact */
 
@@ -173,12 +177,28 @@ ngx_registry_watch_borrow(ngx_registry_watch_ctx_t *wctx,
         }
     }
 
+    ngx_registry_watch_recall(wctx->watch, handover->serving);
+
     ngx_registry_watch_log(wctx, NGX_LOG_NOTICE,
                            "the watch is new, holding %ui %s from before "
                            "the reload until it has its own",
                            n, ngx_registry_watch_noun(wctx));
 
     return NGX_OK;
+}
+
+
+/*
+ * Those who served before a reload count until the watch's first batch ends.
+ * So the census notices if the new configuration admits none of them, and does
+ * not take a watch that it has yet to count for an empty one.
+ */
+
+static void
+ngx_registry_watch_recall(ngx_registry_watch_t *watch, ngx_uint_t serving)
+{
+    watch->serving += serving;
+    watch->upstream->served |= (serving != 0);
 }
 
 
