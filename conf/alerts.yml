@@ -47,7 +47,7 @@ groups:
             The upstream {{ $labels.upstream }} on {{ $labels.instance }} has
             no server that can take a request.
 
-      # Failures never take out an only server, or one with max_fails=0.
+      # Nothing takes out an only server that is dead, or those that answer 5xx.
       - alert: NginxRegistryUpstreamFailing
         expr: >-
           nginx_registry_upstream_failing > 0
@@ -83,6 +83,17 @@ groups:
           summary: >-
             The upstream {{ $labels.upstream }} on {{ $labels.instance }} is
             degraded: {{ $labels.reason }}.
+
+      # These are no members, so the upstream's health does not tell of them.
+      - alert: NginxRegistryCheckFailing
+        expr: nginx_registry_excluded{reason="check_failed"} > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            Servers of {{ $labels.upstream }} fail their check on
+            {{ $labels.instance }}; its status has the cause.
 
       - alert: NginxRegistryRulesNotApplied
         expr: >-

@@ -187,10 +187,32 @@ scenario 'an ejected member' => sub {
 
     $etcd->put('/sick/1', record($at[1], state => 'down'));
 
-    shows $front, 'api',
-        { health => 'degraded ejected', $at[0] => 'serves', $at[1] => 'down' },
-        'unless nobody else can serve';
+    shows $front, 'api', { health => 'degraded failing ejected',
+        $at[0] => 'failing', $at[1] => 'down' }, 'unless nobody else can serve';
     is $front->who('api'), 'status 503', 'and so it is';
+};
+
+scenario 'servers that answer only 5xx' => sub {
+    list '/errors', $at[0];
+
+    my $front = front(http => $etcd,
+        { api => "registry_watch main /errors; server $at[1];" });
+    my $fine = { health => 'ok', map { $_ => 'serves' } @at[ 0, 1 ] };
+
+    $backends->fail(@at);
+    on_leave sub { $backends->recover(@at) };
+
+    $front->spread('api', 4);
+    is_deeply summary($front->upstream('api')), $fine, 'two each are too few';
+
+    $front->spread('api', 2);
+    shows $front, 'api',
+        { health => 'degraded failing', map { $_ => 'failing' } @at[ 0, 1 ] },
+        'three are not';
+
+    $backends->recover(@at);
+    $front->spread('api', 2);
+    shows $front, 'api', $fine, 'one good answer ends that';
 };
 
 scenario 'static servers' => sub {

@@ -61,8 +61,12 @@ struct ngx_registry_counts_s {
     ngx_atomic_t                responses[NGX_REGISTRY_STATS_CLASSES];
     ngx_atomic_t                latency;
 
-    /* the failures since its last answer to any worker, and the last's time */
+    /*
+     * The failures since its last answer to any worker, its latest answers in
+     * a row that were 5xx, and the time of the last of either.
+     */
     ngx_atomic_t                streak;
+    ngx_atomic_t                errors;
     volatile time_t             failed;
 
     ngx_registry_worker_counts_t  workers[];
@@ -108,6 +112,14 @@ ngx_registry_stats_answered(ngx_registry_counts_t *counts, ngx_uint_t status,
 
     if (class < NGX_REGISTRY_STATS_CLASSES) {
         (void) ngx_atomic_fetch_add(&counts->responses[class], 1);
+    }
+
+    if (status >= 500) {
+        (void) ngx_atomic_fetch_add(&counts->errors, 1);
+        counts->failed = ngx_time();
+
+    } else if (counts->errors) {
+        counts->errors = 0;
     }
 
     sample = time * 1000 + 1;

@@ -9,6 +9,15 @@
 #include <upstream/ngx_registry_survey.h>
 
 
+/*
+ * Routing overlooks a 5xx, and forgets a failure after "fail_timeout", which
+ * may be less than the time between two requests.  Status remembers a run of
+ * so many of either for so many seconds.
+ */
+#define NGX_REGISTRY_SURVEY_RUN     3
+#define NGX_REGISTRY_SURVEY_MEMORY  300
+
+
 typedef struct {
     ngx_registry_trial_t   trial;
     ngx_registry_view_t   *view;
@@ -193,6 +202,11 @@ ngx_registry_survey_peer(ngx_registry_view_t *view, ngx_registry_peer_t *peer,
     sp->failing = counts
                   && counts->streak >= ngx_max(c->max_fails, 1)
                   && pick.now - counts->failed <= c->fail_timeout;
+
+    if (counts && pick.now - counts->failed < NGX_REGISTRY_SURVEY_MEMORY) {
+        sp->failing |= (counts->streak >= NGX_REGISTRY_SURVEY_RUN);
+        sp->erring = (counts->errors >= NGX_REGISTRY_SURVEY_RUN);
+    }
 
     if (!view->balancer->shared && counts && (counts->failures || c->max_conns))
     {

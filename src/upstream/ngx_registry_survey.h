@@ -32,6 +32,7 @@ typedef struct {
 
     unsigned     failed:1;
     unsigned     failing:1;  /* its latest attempts have all failed */
+    unsigned     erring:1;   /* its latest replies were all 5xx */
 } ngx_registry_survey_peer_t;
 
 

@@ -239,7 +239,7 @@ ngx_registry_view_judge(ngx_registry_view_t *view,
     verdict->failed_in = sp.failed_in;
 
     if (ngx_registry_view_reaches(view, service, peer, verdict)) {
-        verdict->failing = sp.failing;
+        verdict->failing = sp.failing || sp.erring;
 
     } else if (sp.usable) {
         verdict->why = ngx_registry_view_passed_over(view, service, peer);

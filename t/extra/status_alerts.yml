@@ -118,6 +118,24 @@ tests:
 
   - interval: 1m
     input_series:
+      - series: nginx_registry_excluded{instance="a", upstream="api", reason="check_failed"}
+        values: 0 2x9
+      - series: nginx_registry_excluded{instance="a", upstream="api", reason="superseded"}
+        values: 1x10
+      - series: nginx_registry_excluded{instance="a", upstream="web", reason="check_failed"}
+        values: 0 1 1 0 1x6
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: NginxRegistryCheckFailing
+      - eval_time: 7m
+        alertname: NginxRegistryCheckFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, upstream: api, reason: check_failed}
+            exp_annotations:
+              summary: Servers of api fail their check on a; its status has the cause.
+
+  - interval: 1m
+    input_series:
       - series: nginx_registry_zone_size_bytes{instance="a", registry="tight"}
         values: 100x10
       - series: nginx_registry_zone_used_bytes{instance="a", registry="tight"}
