@@ -203,7 +203,15 @@ sub upgrade ($self) {
 sub stop ($self, $signal = 'QUIT') {
     $self->_signal_masters($signal);
 
-    wait_until('nginx exits', sub { !$self->pids });
+    # Without a master, nginx sleeps through a signal that comes just before it
+    # waits for events.
+    my $again = $signal eq 'TERM' && !($self->{parts}{master} // 1);
+
+    wait_until('nginx exits', sub {
+        $self->_signal_masters($signal) if $again;
+        return !$self->pids;
+    });
+
     delete $self->{session};
 
     return $self;
