@@ -21,13 +21,13 @@ ngx_registry_tier_init(ngx_registry_tier_t *tier,
 void
 ngx_registry_tier_free(ngx_registry_tier_t *tier)
 {
+    ngx_uint_t                   n;
     ngx_registry_round_robin_t  *rr;
 
     rr = &tier->round_robin;
 
-    while (rr->count) {
-        ngx_registry_tier_remove(ngx_registry_round_robin_entry(rr,
-                                                                rr->count - 1));
+    for (n = rr->count; n; n--) {
+        ngx_registry_tier_remove(ngx_registry_round_robin_entry(rr, n - 1));
     }
 
     if (tier->method->destroy) {
