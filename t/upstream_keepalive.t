@@ -110,6 +110,18 @@ scenario 'keepalive_timeout' => sub {
     }
 };
 
+scenario 'keepalive_timeout counts from a connection\'s last use' => sub {
+    my $front = twins('keepalive 3; keepalive_timeout 3s;');
+    my $open = sub { scalar grep { open_to($_) } @live };
+
+    uses($front, 'api', 3);
+    stays $open, 3, 'three are idle', 1.5;
+
+    is uses($front, 'api', 1), 2, 'one is used again';
+    eventually $open, 1, 'it outlasts the others';
+    eventually $open, 0, 'and is closed in its turn';
+};
+
 scenario 'keepalive_time' => sub {
     my $front = twins('keepalive 3; keepalive_time 100ms;');
 

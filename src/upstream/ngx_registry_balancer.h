@@ -96,6 +96,7 @@ typedef struct {
 
     ngx_queue_t                    idle;       /* the latest first */
     ngx_queue_t                    spare;
+    ngx_event_t                    expiry;     /* of the oldest idle one */
 
     /* http requests that had nobody left to try when they chose */
     ngx_queue_t                    last_tries;

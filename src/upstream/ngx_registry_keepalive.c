@@ -11,6 +11,9 @@
  * Takes the place of nginx's keepalive cache, with the same limits.  Each
  * connection is also in its peer's queue, so that none is searched for and
  * all are closed when the peer leaves.
+ *
+ * They expire in the order in which they came, so one timer does for all.
+ * A timer for each would slow down every other timer of the worker.
  */
 
 
@@ -18,6 +21,7 @@ typedef struct {
     ngx_registry_balancer_t  *balancer;
     ngx_connection_t         *connection;
     void                     *tag;
+    ngx_msec_t                since;
     ngx_queue_t               by_age;
     ngx_queue_t               by_peer;
 } ngx_registry_keepalive_t;
@@ -25,6 +29,8 @@ typedef struct {
 
 static ngx_uint_t ngx_registry_keepalive_reusable(ngx_registry_native_t *native,
     ngx_connection_t *c);
+static void ngx_registry_keepalive_expire(ngx_event_t *ev);
+static void ngx_registry_keepalive_cleanup(void *data);
 static void ngx_registry_keepalive_read_handler(ngx_event_t *ev);
 static void ngx_registry_keepalive_write_handler(ngx_event_t *ev);
 static ngx_connection_t *ngx_registry_keepalive_remove(
@@ -37,14 +43,27 @@ ngx_int_t
 ngx_registry_keepalive_init(ngx_conf_t *cf, ngx_registry_balancer_t *b)
 {
     ngx_uint_t                 i;
+    ngx_pool_cleanup_t        *cln;
     ngx_registry_keepalive_t  *idle;
 
     ngx_queue_init(&b->idle);
     ngx_queue_init(&b->spare);
 
+    b->expiry.handler = ngx_registry_keepalive_expire;
+    b->expiry.data = b;
+    b->expiry.cancelable = 1;
+
     if (b->native.keepalive == 0) {
         return NGX_OK;
     }
+
+    cln = ngx_pool_cleanup_add(cf->pool, 0);
+    if (cln == NULL) {
+        return NGX_ERROR;
+    }
+
+    cln->handler = ngx_registry_keepalive_cleanup;
+    cln->data = &b->expiry;
 
     idle = ngx_pcalloc(cf->pool,
                        b->native.keepalive * sizeof(ngx_registry_keepalive_t));
@@ -79,10 +98,6 @@ ngx_registry_keepalive_take(ngx_registry_request_t *rq, void *tag)
         }
 
         c = ngx_registry_keepalive_remove(idle);
-
-        if (c->read->timer_set) {
-            ngx_del_timer(c->read);
-        }
 
         c->data = NULL;
         c->idle = 0;
@@ -132,6 +147,12 @@ ngx_registry_keepalive_keep(ngx_registry_request_t *rq, void *tag)
 
     idle->connection = c;
     idle->tag = tag;
+    idle->since = ngx_current_msec;
+
+    if (!b->expiry.timer_set) {
+        b->expiry.log = ngx_cycle->log;
+        ngx_add_timer(&b->expiry, b->native.keepalive_timeout);
+    }
     rq->pc->connection = NULL;
 
     c->data = idle;
@@ -140,7 +161,10 @@ ngx_registry_keepalive_keep(ngx_registry_request_t *rq, void *tag)
 
     c->read->handler = ngx_registry_keepalive_read_handler;
     c->read->delayed = 0;
-    ngx_add_timer(c->read, b->native.keepalive_timeout);
+
+    if (c->read->timer_set) {
+        ngx_del_timer(c->read);
+    }
 
     c->write->handler = ngx_registry_keepalive_write_handler;
 
@@ -195,6 +219,43 @@ ngx_registry_keepalive_reusable(ngx_registry_native_t *native,
 }
 
 
+static void
+ngx_registry_keepalive_expire(ngx_event_t *ev)
+{
+    ngx_registry_balancer_t  *b = ev->data;
+
+    ngx_msec_t                 age;
+    ngx_registry_keepalive_t  *idle;
+
+    while (!ngx_queue_empty(&b->idle)) {
+        idle = ngx_queue_data(ngx_queue_last(&b->idle),
+                              ngx_registry_keepalive_t, by_age);
+        age = ngx_current_msec - idle->since;
+
+        if (age < b->native.keepalive_timeout) {
+            ngx_add_timer(ev, b->native.keepalive_timeout - age);
+            return;
+        }
+
+        ngx_registry_keepalive_drop(ngx_registry_keepalive_remove(idle));
+    }
+}
+
+
+/* without a master process, the timers outlive a configuration */
+
+static void
+ngx_registry_keepalive_cleanup(void *data)
+{
+    ngx_event_t  *ev = data;
+
+    if (ev->timer_set) {
+        ev->log = ngx_cycle->log;
+        ngx_del_timer(ev);
+    }
+}
+
+
 /* whatever an idle connection has to say, it cannot be used again */
 
 static void
@@ -205,7 +266,7 @@ ngx_registry_keepalive_read_handler(ngx_event_t *ev)
 
     c = ev->data;
 
-    if (!c->close && !ev->timedout
+    if (!c->close
         && recv(c->fd, &byte, 1, MSG_PEEK) == -1
         && ngx_socket_errno == NGX_EAGAIN)
     {
