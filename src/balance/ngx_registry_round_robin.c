@@ -22,6 +22,9 @@
 #define NGX_REGISTRY_ROUND_ROBIN_SMALL  16
 #define NGX_REGISTRY_ROUND_ROBIN_NEVER  INT64_MAX
 
+/* of a candidate and the peer around it, as far as a request reads them */
+#define NGX_REGISTRY_ROUND_ROBIN_LINES  6
+
 /* keeps weight * clock far from an overflow */
 #define NGX_REGISTRY_ROUND_ROBIN_EPOCH  (1 << 24)
 
@@ -35,6 +38,8 @@ static void ngx_registry_round_robin_play_leaf(ngx_registry_round_robin_t *rr,
     ngx_uint_t index);
 static void ngx_registry_round_robin_play_expired(
     ngx_registry_round_robin_t *rr);
+static ngx_inline void ngx_registry_round_robin_prefetch(
+    ngx_registry_candidate_t *candidate);
 static ngx_inline void ngx_registry_round_robin_play(
     ngx_registry_round_robin_t *rr, ngx_uint_t n);
 static ngx_inline ngx_registry_candidate_t *ngx_registry_round_robin_scan(
@@ -193,6 +198,8 @@ ngx_registry_round_robin_turns(ngx_registry_round_robin_t *rr,
         entry->base -= rr->weight;
         ngx_registry_round_robin_play_leaf(rr, entry->index);
 
+        ngx_registry_round_robin_prefetch(rr->matches[1].entry->candidate);
+
         candidate = entry->candidate;
 
         if (!ngx_registry_candidate_usable(candidate, pick)
@@ -224,6 +231,19 @@ ngx_registry_round_robin_ties(ngx_registry_round_robin_t *rr,
     ngx_registry_tier_entry_t *least)
 {
     return ngx_registry_round_robin_scan(rr, NULL, least);
+}
+
+
+/* among thousands, whoever is next has long left the processor's caches */
+
+static ngx_inline void
+ngx_registry_round_robin_prefetch(ngx_registry_candidate_t *candidate)
+{
+    ngx_uint_t  i;
+
+    for (i = 0; i < NGX_REGISTRY_ROUND_ROBIN_LINES; i++) {
+        __builtin_prefetch((u_char *) candidate + i * NGX_CPU_CACHE_LINE, 1);
+    }
 }
 
 
