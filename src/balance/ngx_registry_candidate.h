@@ -36,6 +36,9 @@ typedef struct {
     /* if not NULL or 0, the time until which it is a last resort */
     ngx_atomic_t               *bar;
 
+    /* likewise in this worker alone, while "bar" points to 0 */
+    ngx_msec_t                  paused;
+
     ngx_uint_t                  max_fails;
     ngx_uint_t                  max_conns;
     time_t                      fail_timeout;
@@ -103,7 +106,15 @@ ngx_registry_candidate_barred(ngx_registry_candidate_t *candidate)
 {
     ngx_msec_t  until;
 
-    until = candidate->bar ? *candidate->bar : 0;
+    if (candidate->bar == NULL) {
+        return 0;
+    }
+
+    until = *candidate->bar;
+
+    if (until == 0) {
+        until = candidate->paused;
+    }
 
     return until && (ngx_msec_int_t) (until - ngx_current_msec) > 0;
 }

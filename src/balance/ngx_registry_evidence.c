@@ -18,6 +18,9 @@
 #define NGX_REGISTRY_EVIDENCE_BURST  100
 #define NGX_REGISTRY_EVIDENCE_PAUSE  500
 
+/* the failures that one burst may cost, before the member is paused */
+#define NGX_REGISTRY_EVIDENCE_FLOOD  128
+
 /* the least share of failures that matters */
 #define NGX_REGISTRY_EVIDENCE_SHARE  0.05
 
@@ -47,6 +50,8 @@ ngx_registry_evidence_add(ngx_registry_window_t *window,
 {
     ngx_uint_t           bad, outlier;
     ngx_registry_sums_t  peers;
+
+    sample->pause = 0;
 
     ngx_registry_evidence_count(all, sample->value);
     ngx_registry_evidence_count(&window->own, sample->value);
@@ -145,7 +150,7 @@ ngx_registry_evidence_weigh(ngx_registry_window_t *window,
     ngx_registry_sums_t *peers, ngx_registry_sample_t *sample)
 {
     double          excess, needed;
-    ngx_msec_int_t  span;
+    ngx_msec_int_t  span, left;
 
     if (window->own.count < NGX_REGISTRY_EVIDENCE_FEW || peers->count == 0) {
         return 0;
@@ -172,7 +177,24 @@ ngx_registry_evidence_weigh(ngx_registry_window_t *window,
         return 0;
     }
 
-    if ((ngx_msec_int_t) (sample->now - window->since) < span
+    left = span - (ngx_msec_int_t) (sample->now - window->since);
+
+    /*
+     * A member that fails fast draws all the requests of "least_conn".  Only
+     * time can tell that from a hiccup, so it waits the burst out, and is an
+     * outlier if it then fails again.
+     */
+
+    if (!sample->factor && window->own.sum >= NGX_REGISTRY_EVIDENCE_FLOOD) {
+
+        if (sample->value == 0) {
+            return 0;
+        }
+
+        sample->pause = ngx_max(left, 0);
+    }
+
+    if (left > 0
         || !ngx_registry_evidence_certain(&window->own, peers, excess))
     {
         return 0;

@@ -55,6 +55,9 @@ typedef struct {
     /* the result: the means of an outlier and of its peers */
     double                  own;
     double                  peers;
+
+    /* and for how long the member should get no requests, or 0 */
+    ngx_msec_t              pause;
 } ngx_registry_sample_t;
 
 

@@ -75,18 +75,21 @@ typedef struct {
 
 /* a peer in a group */
 
-typedef struct {
+struct ngx_registry_outlier_case_s {
     ngx_registry_outlier_record_t   record;
     ngx_msec_t                      created;   /* as in its group */
     ngx_atomic_uint_t               epoch;     /* as in its standing */
     ngx_registry_window_t           windows[NGX_REGISTRY_SIGNALS];
-} ngx_registry_outlier_case_t;
+};
 
 
 static ngx_uint_t ngx_registry_outlier_mask(ngx_registry_request_t *rq,
     ngx_registry_service_t *service);
 static ngx_registry_outlier_group_t *ngx_registry_outlier_group(
     ngx_registry_outlier_attempt_t *attempt);
+static ngx_registry_outlier_case_t *ngx_registry_outlier_case(
+    ngx_registry_outlier_attempt_t *attempt);
+static void ngx_registry_outlier_prefetch(ngx_registry_outlier_case_t *c);
 static void ngx_registry_outlier_learn(ngx_registry_outlier_group_t *group,
     ngx_uint_t signal, ngx_uint_t value);
 static void ngx_registry_outlier_judge(ngx_registry_outlier_attempt_t *attempt,
@@ -230,11 +233,14 @@ ngx_registry_outlier_begin(ngx_registry_outlier_attempt_t *attempt,
         }
     }
 
+    rq->peer->candidate.paused = 0;
+
     attempt->epoch = standing->epoch;
     bar = standing->bar;
 
     if (bar == 0) {
         attempt->counts = 1;
+        ngx_registry_outlier_prefetch(rq->peer->cases[attempt->mask != 0]);
         return;
     }
 
@@ -397,6 +403,42 @@ ngx_registry_outlier_group(ngx_registry_outlier_attempt_t *attempt)
 }
 
 
+static ngx_registry_outlier_case_t *
+ngx_registry_outlier_case(ngx_registry_outlier_attempt_t *attempt)
+{
+    uint64_t                       id;
+    ngx_registry_peer_t           *peer;
+    ngx_registry_outlier_case_t  **last;
+
+    peer = attempt->rq->peer;
+
+    id = attempt->group ^ peer->standing->record.id;
+    last = &peer->cases[attempt->mask != 0];
+
+    if (*last && (*last)->record.id == id) {
+        (*last)->record.used = ngx_current_msec;
+        return *last;
+    }
+
+    *last = ngx_registry_outlier_record(attempt->rq->balancer->outliers->zone,
+                                        id, sizeof(**last));
+    return *last;
+}
+
+
+/* it arrives from memory while the peer works on the request */
+
+static void
+ngx_registry_outlier_prefetch(ngx_registry_outlier_case_t *c)
+{
+    size_t  at;
+
+    for (at = 0; c && at < sizeof(*c); at += NGX_CPU_CACHE_LINE) {
+        __builtin_prefetch((u_char *) c + at, 1);
+    }
+}
+
+
 /* of two workers at once, one's sample may be lost */
 
 static void
@@ -432,9 +474,7 @@ ngx_registry_outlier_judge(ngx_registry_outlier_attempt_t *attempt,
     rq = attempt->rq;
     conf = rq->balancer->outliers;
 
-    c = ngx_registry_outlier_record(conf->zone,
-                                attempt->group ^ rq->peer->standing->record.id,
-                                sizeof(ngx_registry_outlier_case_t));
+    c = ngx_registry_outlier_case(attempt);
 
     if (c == NULL || !ngx_registry_outlier_trylock(&group->lock)) {
         return;
@@ -463,6 +503,12 @@ ngx_registry_outlier_judge(ngx_registry_outlier_attempt_t *attempt,
               && ngx_registry_outlier_eject(attempt, signal, &sample);
 
     ngx_registry_outlier_unlock(&group->lock);
+
+    /* a pause must not get around "max_ejected" */
+
+    if (sample.pause && !group->full) {
+        rq->peer->candidate.paused = ngx_current_msec + sample.pause;
+    }
 
     if (ejected) {
         /* or its own bad samples would excuse it in its trial */

@@ -21,6 +21,7 @@
 
 typedef struct ngx_registry_claim_s         ngx_registry_claim_t;
 typedef struct ngx_registry_subset_place_s  ngx_registry_subset_place_t;
+typedef struct ngx_registry_outlier_case_s  ngx_registry_outlier_case_t;
 
 
 /* a member's entries in one service or subset; all NULL if it is not there */
@@ -95,6 +96,7 @@ struct ngx_registry_peer_s {
     ngx_registry_peer_state_t       own;
     ngx_registry_counts_t          *counts;     /* NULL if the zone was full */
     ngx_registry_standing_t        *standing;   /* with "registry_outliers" */
+    ngx_registry_outlier_case_t    *cases[2];   /* last used; [1] in a subset */
     ngx_uint_t                      refs;
 
     struct sockaddr                *sockaddr;

@@ -244,7 +244,7 @@ ngx_registry_view_judge(ngx_registry_view_t *view,
     } else if (sp.usable) {
         verdict->why = ngx_registry_view_passed_over(view, service, peer);
 
-    } else if (ngx_registry_candidate_barred(c)) {
+    } else if (verdict->ejected && ngx_registry_candidate_barred(c)) {
         verdict->why = NGX_REGISTRY_WHY_EJECTED;
 
     } else {

@@ -19,6 +19,7 @@ typedef struct {
     ngx_uint_t             members;
     ngx_uint_t             factor;     /* 0 for failures */
     ngx_msec_t             now;
+    ngx_msec_t             pause;      /* as the last request asked */
     ngx_registry_sums_t    all;
     ngx_registry_window_t  windows[MOST];
 } fleet_t;
@@ -52,6 +53,7 @@ start(ngx_uint_t members, ngx_uint_t factor)
 static ngx_uint_t
 request(ngx_uint_t member, ngx_uint_t bad)
 {
+    ngx_uint_t             outlier;
     ngx_registry_sample_t  sample;
 
     sample.factor = fleet.factor;
@@ -59,8 +61,11 @@ request(ngx_uint_t member, ngx_uint_t bad)
     sample.value = fleet.factor
                    ? ngx_registry_evidence_log(bad ? 300 : 4 + draw(3)) : bad;
 
-    return ngx_registry_evidence_add(&fleet.windows[member], &fleet.all,
-                                     &sample);
+    outlier = ngx_registry_evidence_add(&fleet.windows[member], &fleet.all,
+                                        &sample);
+    fleet.pause = sample.pause;
+
+    return outlier;
 }
 
 
@@ -200,6 +205,47 @@ one_hiccup_is_not_enough(void **unused)
 }
 
 
+static void
+a_flood_is_paused_until_the_next_request_decides(void **unused)
+{
+    ngx_uint_t  i, persists;
+
+    for (persists = 0; persists < 2; persists++) {
+        start(20, 0);
+        assert_int_equal(run(1000, 0, 0), 0);
+
+        for (i = 0; i < 1000 && fleet.pause == 0; i++) {
+            fleet.now += (i % 50 == 49);
+
+            assert_false(request(1, 0));
+            assert_false(request(0, 1));
+        }
+
+        assert_int_equal(i, 129);
+        assert_int_equal(fleet.pause, 98);
+
+        fleet.now += fleet.pause;
+
+        assert_int_equal(request(0, persists), persists);
+        assert_int_equal(fleet.pause, 0);
+    }
+}
+
+
+static void
+a_flood_that_all_share_pauses_nobody(void **unused)
+{
+    ngx_uint_t  i;
+
+    start(4, 0);
+
+    for (i = 0; i < 4000; i++) {
+        assert_false(request(i % 4, 1));
+        assert_int_equal(fleet.pause, 0);
+    }
+}
+
+
 int
 main(void)
 {
@@ -208,7 +254,9 @@ main(void)
         cmocka_unit_test(equals_are_never_outliers),
         cmocka_unit_test(outliers_are_found_soon),
         cmocka_unit_test(a_little_worse_is_not_enough),
-        cmocka_unit_test(one_hiccup_is_not_enough)
+        cmocka_unit_test(one_hiccup_is_not_enough),
+        cmocka_unit_test(a_flood_is_paused_until_the_next_request_decides),
+        cmocka_unit_test(a_flood_that_all_share_pauses_nobody)
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
