@@ -73,6 +73,9 @@ typedef struct {
     time_t                      now;
     ngx_str_t                  *key;
     ngx_uint_t                  last_resort;  /* unsigned  last_resort:1; */
+
+    /* a method may tell who is likely to be chosen next */
+    ngx_registry_candidate_t   *next;
 } ngx_registry_pick_t;
 
 

@@ -22,6 +22,8 @@
 #define NGX_REGISTRY_ROUND_ROBIN_SMALL  16
 #define NGX_REGISTRY_ROUND_ROBIN_NEVER  INT64_MAX
 
+#define NGX_REGISTRY_ROUND_ROBIN_LARGE  256
+
 /* of a candidate and the peer around it, as far as a request reads them */
 #define NGX_REGISTRY_ROUND_ROBIN_LINES  6
 
@@ -39,7 +41,7 @@ static void ngx_registry_round_robin_play_leaf(ngx_registry_round_robin_t *rr,
 static void ngx_registry_round_robin_play_expired(
     ngx_registry_round_robin_t *rr);
 static ngx_inline void ngx_registry_round_robin_prefetch(
-    ngx_registry_candidate_t *candidate);
+    ngx_registry_round_robin_t *rr, ngx_registry_pick_t *pick);
 static ngx_inline void ngx_registry_round_robin_play(
     ngx_registry_round_robin_t *rr, ngx_uint_t n);
 static ngx_inline ngx_registry_candidate_t *ngx_registry_round_robin_scan(
@@ -198,7 +200,7 @@ ngx_registry_round_robin_turns(ngx_registry_round_robin_t *rr,
         entry->base -= rr->weight;
         ngx_registry_round_robin_play_leaf(rr, entry->index);
 
-        ngx_registry_round_robin_prefetch(rr->matches[1].entry->candidate);
+        ngx_registry_round_robin_prefetch(rr, pick);
 
         candidate = entry->candidate;
 
@@ -237,12 +239,32 @@ ngx_registry_round_robin_ties(ngx_registry_round_robin_t *rr,
 /* among thousands, whoever is next has long left the processor's caches */
 
 static ngx_inline void
-ngx_registry_round_robin_prefetch(ngx_registry_candidate_t *candidate)
+ngx_registry_round_robin_prefetch(ngx_registry_round_robin_t *rr,
+    ngx_registry_pick_t *pick)
 {
-    ngx_uint_t  i;
+    ngx_uint_t                  i, n;
+    ngx_registry_tier_entry_t  *next, *rival;
+
+    if (rr->count < NGX_REGISTRY_ROUND_ROBIN_LARGE) {
+        return;
+    }
+
+    next = rr->matches[1].entry;
+    pick->next = next->candidate;
 
     for (i = 0; i < NGX_REGISTRY_ROUND_ROBIN_LINES; i++) {
-        __builtin_prefetch((u_char *) candidate + i * NGX_CPU_CACHE_LINE, 1);
+        __builtin_prefetch((u_char *) pick->next + i * NGX_CPU_CACHE_LINE, 1);
+    }
+
+    /* and so have those that it plays in its lowest matches */
+
+    for (n = rr->size + next->index; n >= rr->size / 16; n /= 2) {
+        rival = rr->matches[n ^ 1].entry;
+
+        if (rival) {
+            __builtin_prefetch(rival);
+            __builtin_prefetch(&rival->index);
+        }
     }
 }
 

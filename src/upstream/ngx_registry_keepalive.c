@@ -65,8 +65,11 @@ ngx_registry_keepalive_init(ngx_conf_t *cf, ngx_registry_balancer_t *b)
     cln->handler = ngx_registry_keepalive_cleanup;
     cln->data = &b->expiry;
 
-    idle = ngx_pcalloc(cf->pool,
-                       b->native.keepalive * sizeof(ngx_registry_keepalive_t));
+    /* each then fills one line of the processor's cache */
+
+    idle = ngx_pmemalign(cf->pool,
+                         b->native.keepalive * sizeof(ngx_registry_keepalive_t),
+                         NGX_CPU_CACHE_LINE);
     if (idle == NULL) {
         return NGX_ERROR;
     }

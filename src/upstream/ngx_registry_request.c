@@ -20,6 +20,8 @@ static ngx_uint_t ngx_registry_request_tries(ngx_registry_request_t *rq,
     ngx_registry_service_t *service, uint64_t pick);
 static ngx_int_t ngx_registry_request_pin(ngx_registry_request_t *rq,
     ngx_registry_peer_t *peer, ngx_registry_pick_t *pick);
+static ngx_inline void ngx_registry_request_prefetch(ngx_registry_peer_t *peer)
+    __attribute__((always_inline));
 static ngx_int_t ngx_registry_request_enter(ngx_registry_peer_t *peer);
 static void ngx_registry_request_leave(ngx_registry_peer_t *peer);
 static void ngx_registry_request_finish(ngx_registry_request_t *rq);
@@ -173,6 +175,10 @@ ngx_registry_request_get(ngx_peer_connection_t *pc, void *data)
     pc->socklen = peer->socklen;
     pc->name = &peer->name;
     ngx_registry_native_set_sid(pc, ngx_registry_peer_sid(b, peer));
+
+    if (pick.next) {
+        ngx_registry_request_prefetch(ngx_registry_peer_of(pick.next));
+    }
 
     return NGX_OK;
 }
@@ -331,6 +337,7 @@ ngx_registry_request_choose(ngx_registry_request_t *rq,
     pick->now = ngx_time();
     pick->key = &rq->key;
     pick->last_resort = 0;
+    pick->next = NULL;
 
     if (rq->attempts == 0) {
         rq->first_tries = ngx_registry_request_scope(rq, service)->tries;
@@ -422,6 +429,27 @@ ngx_registry_request_pin(ngx_registry_request_t *rq, ngx_registry_peer_t *peer,
     rq->active = 1;
 
     return NGX_OK;
+}
+
+
+/*
+ * Among thousands of peers, the next request would wait for each in turn.
+ * gcc drops the call of a function that only prefetches, unless it is inlined.
+ */
+
+static ngx_inline void
+ngx_registry_request_prefetch(ngx_registry_peer_t *peer)
+{
+    __builtin_prefetch((void *) peer->candidate.bar);
+    __builtin_prefetch(peer->subsets);
+    __builtin_prefetch(peer->member, 1);
+    __builtin_prefetch(ngx_queue_head(&peer->idle), 1);
+
+    if (peer->counts) {
+        __builtin_prefetch(&peer->counts->state, 1);
+        __builtin_prefetch((void *) &peer->counts->requests, 1);
+        __builtin_prefetch(&peer->counts->workers[ngx_worker], 1);
+    }
 }
 
 
