@@ -6,6 +6,8 @@ use lib 't/lib';
 use Test::Registry;
 use Test::Registry::Front qw(by_address front methods record seed_rand);
 
+use List::Util qw(first);
+
 seed_rand();
 
 my $etcd = etcd();
@@ -111,15 +113,14 @@ scenario 'keepalive_timeout' => sub {
 };
 
 scenario 'keepalive_timeout counts from a connection\'s last use' => sub {
-    my $front = twins('keepalive 3; keepalive_timeout 3s;');
-    my $open = sub { scalar grep { open_to($_) } @live };
+    my $front = twins('hash $uri; keepalive 3; keepalive_timeout 2s;');
+    my $busy = $front->who('api', '/0');
+    my $idle = first { $front->who('api', $_) ne $busy } map {"/$_"} 1 .. 50;
+    my $uses = uses($front, 'api', 1, '/0');
 
-    uses($front, 'api', 3);
-    stays $open, 3, 'three are idle', 1.5;
-
-    is uses($front, 'api', 1), 2, 'one is used again';
-    eventually $open, 1, 'it outlasts the others';
-    eventually $open, 0, 'and is closed in its turn';
+    stays sub { uses($front, 'api', 1, '/0') - ++$uses }, 0,
+        'one that is in use outlasts it', 3;
+    is uses($front, 'api', 1, $idle), 1, 'an idle one does not';
 };
 
 scenario 'keepalive_time' => sub {
