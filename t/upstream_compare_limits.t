@@ -14,7 +14,8 @@ seed_rand();
 my $etcd = etcd();
 my $backends = backends(24);
 my @live = $backends->addresses;
-my @dead = backends(20)->crash->addresses;
+my $closed = free_port();
+my @dead = map {"127.0.0.$_:$closed"} 26 .. 45;
 
 my %methods = (round_robin => '', least_conn => 'least_conn;');
 my $paths = 0;
