@@ -8,7 +8,9 @@ use v5.36;
 
 use parent 'Test::Registry::Daemon';
 
+use Carp qw(croak);
 use Exporter qw(import);
+use File::Path qw(remove_tree);
 use JSON::XS qw(encode_json);
 use List::Util qw(pairmap);
 use URI::Escape qw(uri_escape);
@@ -89,8 +91,30 @@ sub headers ($self) {
     return $self->{token} ? (Authorization => "Bearer $self->{token}") : ();
 }
 
+# Now and then a part of r-nacos dies as it starts, and it then refuses every
+# login with these words.  Only a new start mends that.
+sub start ($self) {
+    my $empty = !-e $self->{data};
+
+    for (1 .. 3) {
+        $self->SUPER::start;
+        return $self if !delete $self->{broken};
+
+        $self->crash;
+        remove_tree($self->{data}) if $empty;
+    }
+
+    die "r-nacos does not start: its mailbox has closed\n";
+}
+
 sub ready ($self) {
-    return $self->login;
+    my $token = eval { $self->login };
+    my $error = $@;
+
+    return $self->{broken} = 1 if $error =~ /Mailbox has closed/;
+    croak $error if $error;
+
+    return $token;
 }
 
 sub login ($self) {
