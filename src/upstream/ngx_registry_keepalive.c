@@ -228,11 +228,15 @@ ngx_registry_keepalive_expire(ngx_event_t *ev)
     ngx_registry_balancer_t  *b = ev->data;
 
     ngx_msec_t                 age;
+    ngx_queue_t               *q, *prev;
     ngx_registry_keepalive_t  *idle;
 
-    while (!ngx_queue_empty(&b->idle)) {
-        idle = ngx_queue_data(ngx_queue_last(&b->idle),
-                              ngx_registry_keepalive_t, by_age);
+    for (q = ngx_queue_last(&b->idle);
+         q != ngx_queue_sentinel(&b->idle);
+         q = prev)
+    {
+        prev = ngx_queue_prev(q);
+        idle = ngx_queue_data(q, ngx_registry_keepalive_t, by_age);
         age = ngx_current_msec - idle->since;
 
         if (age < b->native.keepalive_timeout) {
